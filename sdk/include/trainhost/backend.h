@@ -1,0 +1,46 @@
+/* A back end owns a device's memory and runs ops on it. The host plans everything else. The same
+ * call on the same data must give the same bits, whatever the number of threads. */
+#ifndef TRAINHOST_BACKEND_H
+#define TRAINHOST_BACKEND_H
+
+#include "kernel.h"
+#include "plugin.h"
+
+typedef struct ThPrepared {
+    size_t size;
+    /* Bit i asks for input i to be copied to a dense tensor; `prepare` is then called again. */
+    uint64_t dense_inputs;
+    int64_t workspace_bytes;
+    const void *kernel; /* anything that lives until `stop`; handed back to `launch` */
+} ThPrepared;
+
+typedef struct ThBackend {
+    TH_TABLE_HEAD;
+
+    ThDtype real; /* what it computes in where a graph says TH_F32 */
+
+    /* Aligned to at least 64 bytes. */
+    ThStatus (*allocate)(void *self, int64_t bytes, void **memory, ThError *error);
+    void (*release)(void *self, void *memory);
+    /* Both are ordered with launches, and are done with the host's memory when they return. */
+    ThStatus (*upload)(void *self, void *to, const void *from, int64_t bytes, ThError *error);
+    ThStatus (*download)(void *self, void *to, const void *from, int64_t bytes, ThError *error);
+
+    /* Called when a plan is made: the views have strides but no data yet. */
+    ThStatus (*prepare)(void *self, const ThCall *call, ThPrepared *prepared, ThError *error);
+    /* May return before the work is done. */
+    ThStatus (*launch)(void *self, const void *kernel, const ThCall *call, ThError *error);
+
+    /* The rest is optional. Whether it has a kernel for a fused op, judged from the types, shapes
+     * and attributes of the inputs alone. */
+    bool (*accepts)(const void *self, const ThCall *call);
+    /* What a plugin's own kernels must be queued on. */
+    void *(*stream)(void *self);
+    /* A few words on the device, for the start of a run. Lives until `stop`. */
+    const char *(*describe)(const void *self);
+} ThBackend;
+
+#define TH_BACKEND_PLUGIN(name, Type, options, ...)                                                \
+    TH_PLUGIN(TH_KIND_BACKEND, ThBackend, name, Type, options, __VA_ARGS__)
+
+#endif

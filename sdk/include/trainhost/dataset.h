@@ -1,0 +1,44 @@
+/* A dataset says how many samples it has and reads any one of them. The host shuffles, buckets,
+ * pads, prefetches and replaces bad samples, so a dataset keeps no position of its own. */
+#ifndef TRAINHOST_DATASET_H
+#define TRAINHOST_DATASET_H
+
+#include "plugin.h"
+#include "random.h"
+
+typedef struct ThSampleRequest {
+    size_t size;
+    int64_t index;
+    uint64_t key;  /* for every random choice in this reading: see random.h */
+    bool training; /* false asks for the sample without augmentation */
+} ThSampleRequest;
+
+typedef struct ThSampleInfo {
+    size_t size;
+    int64_t bucket; /* a micro-batch holds samples of one bucket */
+    double length;  /* in the dataset's own unit, such as seconds; 0 if all are alike */
+} ThSampleInfo;
+
+typedef struct ThDataset {
+    TH_TABLE_HEAD;
+
+    int64_t (*count)(const void *self);
+    /* Many threads at once. Adds the sample's fields, without a batch axis. The result must depend
+     * on the request alone. TH_BAD_INPUT marks this one sample as bad; TH_FAILED ends the run. */
+    ThStatus (*read)(const void *self, const ThSampleRequest *request, ThBatch *sample,
+                     ThError *error);
+
+    /* The rest is optional. */
+    void (*describe)(const void *self, int64_t index, ThSampleInfo *info);
+    /* Many threads at once. What fills a field where samples differ in size; 0 by default. */
+    double (*pad_value)(const void *self, const char *field);
+    /* Many threads at once. Changes a whole training micro-batch, as mixup does. */
+    ThStatus (*transform)(const void *self, uint64_t key, ThBatch *batch, ThError *error);
+    /* Each "sample" is a whole micro-batch, and they are taken in order. */
+    bool whole_batches;
+} ThDataset;
+
+#define TH_DATASET_PLUGIN(name, Type, options, ...)                                                \
+    TH_PLUGIN(TH_KIND_DATASET, ThDataset, name, Type, options, __VA_ARGS__)
+
+#endif

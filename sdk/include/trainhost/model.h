@@ -1,0 +1,109 @@
+/* A model describes a forward pass and its loss. The host does the rest. */
+#ifndef TRAINHOST_MODEL_H
+#define TRAINHOST_MODEL_H
+
+#include "ops.h"
+#include "plugin.h"
+#include "session.h"
+
+/* ---- Losses and metrics ---- */
+
+/* Sums and counts are each totalled over the micro-batches and ranks of a step before they are
+ * divided, so that accumulation gives the gradient of one large batch. */
+typedef struct ThFigure {
+    size_t size;
+    const char *name; /* logged under this name; a loss term may have none */
+    ThTensor sum;     /* one element */
+    double count;     /* or TH_PLAIN_SUM */
+    double weight;    /* in the loss */
+    bool is_loss;
+} ThFigure;
+
+#define TH_PLAIN_SUM (-1.0)
+
+/* Adds weight * sum / count to the loss. Terms of one name are totalled together. */
+static inline void th_loss_term(ThScope s, const char *name, ThTensor sum, double count,
+                                double weight) {
+    s.graph->api->figure(s, &(ThFigure){sizeof(ThFigure), name, sum, count, weight, true});
+}
+
+/* Adds the mean of all the values to the loss. */
+static inline void th_mean_loss(ThScope s, ThTensor values) {
+    th_loss_term(s, NULL, th_sum_all(values), (double)th_count(values), 1);
+}
+
+static inline void th_metric(ThScope s, const char *name, ThTensor sum, double count) {
+    s.graph->api->figure(s, &(ThFigure){sizeof(ThFigure), name, sum, count, 0, false});
+}
+
+static inline void th_mean_metric(ThScope s, const char *name, ThTensor values) {
+    th_metric(s, name, th_sum_all(values), (double)th_count(values));
+}
+
+/* ---- Another model inside this one ---- */
+
+typedef struct ThNamedTensor {
+    const char *name;
+    ThTensor tensor;
+} ThNamedTensor;
+
+typedef struct ThSubmodel {
+    size_t size;
+    const char *plugin;
+    const char *options; /* a JSON object, or NULL */
+    const char *weights; /* a tensor file with exactly that model's tensors */
+    const ThNamedTensor *inputs;
+    int64_t input_count;
+} ThSubmodel;
+
+/* Records the forward pass of another model plugin under `s`: frozen, not training, without its
+ * losses, and outside this model's weights. Read what it gave to th_output with th_input on the
+ * scope that is returned. */
+static inline ThScope th_submodel(ThScope s, ThSubmodel submodel) {
+    submodel.size = sizeof submodel;
+    return s.graph->api->submodel(s, &submodel);
+}
+
+/* ---- Declared inputs ---- */
+
+typedef struct ThInput {
+    size_t size;
+    const char *name;
+    ThDtype dtype;
+    ThShape example;     /* a batch must match its rank. Stands in for a batch where there is none */
+    const char *help;    /* for the message when it is missing */
+    const char *instead; /* another field that makes this one unnecessary, or NULL */
+    bool optional;
+} ThInput;
+
+typedef struct ThInputList ThInputList;
+struct ThInputList {
+    size_t size;
+    void (*add)(ThInputList *list, const ThInput *input);
+};
+
+static inline void th_expect(ThInputList *list, ThInput input) {
+    input.size = sizeof input;
+    list->add(list, &input);
+}
+
+/* ---- The plugin ---- */
+
+typedef struct ThModel {
+    TH_TABLE_HEAD;
+
+    /* Records one micro-batch. It must depend on nothing but `self` and what the graph tells it. */
+    void (*forward)(const void *self, ThScope s);
+
+    /* The rest is optional. Calls th_expect for each field that `forward` reads. */
+    void (*inputs)(const void *self, ThInputList *list);
+    /* The model's own use. `options` is the struct of `predict_options`, filled from the config's
+     * "predict" section. */
+    ThStatus (*predict)(const void *self, const void *options, ThSession *session, ThError *error);
+    ThOptionTable predict_options;
+} ThModel;
+
+#define TH_MODEL_PLUGIN(name, Type, options, ...)                                                  \
+    TH_PLUGIN(TH_KIND_MODEL, ThModel, name, Type, options, __VA_ARGS__)
+
+#endif

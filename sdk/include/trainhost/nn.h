@@ -1,0 +1,93 @@
+/* Common layers. Each owns its parameters under the scope it is given, with PyTorch's names. */
+#ifndef TRAINHOST_NN_H
+#define TRAINHOST_NN_H
+
+#include "ops.h"
+
+static inline ThInit th_xavier(int64_t in, int64_t out) {
+    return TH_UNIFORM(sqrt(6 / (double)(in + out)));
+}
+
+/* A linear layer whose bias starts at zero. */
+static inline ThTensor th_linear_with(ThScope s, ThTensor x, int64_t out, ThInit init) {
+    ThTensor weight = th_param(s, "weight", TH_SHAPE(out, th_dim(x, -1)), init);
+    return th_trace(s, th_affine(x, weight, th_param(s, "bias", TH_SHAPE(out), TH_ZEROS)));
+}
+
+static inline ThTensor th_linear(ThScope s, ThTensor x, int64_t out) {
+    return th_linear_with(s, x, out, th_xavier(th_dim(x, -1), out));
+}
+
+static inline ThTensor th_embedding(ThScope s, ThTensor index, int64_t rows, int64_t width,
+                                    ThInit init) {
+    return th_trace(s, th_take(th_param(s, "weight", TH_SHAPE(rows, width), init), 0, index));
+}
+
+static inline ThTensor th_layer_norm(ThScope s, ThTensor x, double epsilon) {
+    ThShape width = TH_SHAPE(th_dim(x, -1));
+    ThTensor scale = th_param(s, "weight", width, TH_CONSTANT(1));
+    ThTensor shift = th_param(s, "bias", width, TH_ZEROS);
+    return th_trace(s, th_normalize(x, (ThNorm){epsilon, .scale = scale, .shift = shift}));
+}
+
+static inline ThTensor th_rms_norm(ThScope s, ThTensor x, double epsilon) {
+    ThTensor scale = th_param(s, "weight", TH_SHAPE(th_dim(x, -1)), TH_CONSTANT(1));
+    return th_trace(s, th_normalize(x, (ThNorm){epsilon, .rms = true, .scale = scale}));
+}
+
+/* fc2(gelu(fc1(x))) */
+static inline ThTensor th_mlp(ThScope s, ThTensor x, int64_t hidden) {
+    ThTensor h = th_gelu(th_linear(th_scope(s, "fc1"), x, hidden));
+    return th_trace(s, th_linear(th_scope(s, "fc2"), h, th_dim(x, -1)));
+}
+
+/* For x [batch, tokens, width], with the layers "qkv" and "proj". */
+static inline ThTensor th_self_attention(ThScope s, ThTensor x, int64_t heads, ThMask mask) {
+    int64_t width = th_dim(x, -1);
+    ThTensor qkv = th_linear(th_scope(s, "qkv"), x, 3 * width);
+    qkv = th_replace_axis(qkv, -1, TH_SHAPE(3, heads, -1));
+    ThTensor mixed = th_attention(th_at(qkv, 2, 0), th_at(qkv, 2, 1), th_at(qkv, 2, 2), mask);
+    return th_trace(s, th_linear(th_scope(s, "proj"), th_flatten(mixed, 2), width));
+}
+
+/* Zeroes a share of the elements in training, and scales up the rest. The draw is "<scope>.mask". */
+static inline ThTensor th_dropout(ThScope s, ThTensor x, double rate) {
+    if (!th_training(s) || rate == 0)
+        return x;
+    ThTensor dropped = th_less(th_uniform(s, "mask", th_shape(x)), th_scalar(s, rate));
+    return th_select(dropped, th_like(x, 0), th_scale(x, rate < 1 ? 1 / (1 - rate) : 0));
+}
+
+/* A flag for th_when that is set with the given probability. */
+static inline ThTensor th_coin(ThScope s, const char *name, double probability) {
+    return th_flag(s, th_value(th_uniform(s, name, TH_SCALAR_SHAPE), 0) < probability);
+}
+
+/* One loss for each label, from logits [..., classes] and labels [...]. */
+static inline ThTensor th_cross_entropy(ThTensor logits, ThTensor labels) {
+    return th_neg(th_squeeze(th_gather(th_log_softmax(logits), -1, th_unsqueeze(labels, -1)), -1));
+}
+
+/* ---- Attention masks ---- */
+
+/* Each sample's keys from lengths [batch] on are padding. */
+static inline ThMask th_mask_lengths(ThTensor lengths) {
+    return (ThMask){.visible = th_cast(th_unsqueeze(lengths, -1), TH_I32)};
+}
+
+/* A token sees its own frame and the earlier ones. Frames of 1 token give the usual causal mask. */
+static inline ThMask th_mask_causal(ThScope s, int64_t tokens, int64_t frame_size) {
+    int32_t *visible = TH_SCRATCH(s, int32_t, tokens);
+    for (int64_t i = 0; visible && frame_size > 0 && i < tokens; i++)
+        visible[i] = (int32_t)th_min_int((i / frame_size + 1) * frame_size, tokens);
+    th_require(s, frame_size > 0, "a frame must have at least one token");
+    return (ThMask){.visible = th_constant(s, TH_I32, TH_SHAPE(tokens), visible)};
+}
+
+/* Keys are padding wherever is_real [batch, keys] is 0. */
+static inline ThMask th_mask_padding(ThScope s, ThTensor is_real) {
+    ThTensor bias = th_select(is_real, th_scalar(s, 0), th_scalar(s, -INFINITY));
+    return (ThMask){.bias = th_replace_axis(bias, -1, TH_SHAPE(1, 1, th_dim(bias, -1)))};
+}
+
+#endif

@@ -1,0 +1,119 @@
+/* What every plugin has, whatever its kind, and what the host offers in return.
+ *
+ * A plugin exports one function, `trainhost_plugin`, written by the TH_*_PLUGIN macro of its kind.
+ * For each use the host allocates a zeroed instance struct, fills in the options and calls `start`.
+ * All state belongs in that struct, since a plugin may be used several times at once. */
+#ifndef TRAINHOST_PLUGIN_H
+#define TRAINHOST_PLUGIN_H
+
+#include <stdlib.h>
+
+#include "batch.h"
+#include "options.h"
+
+typedef int32_t ThKind;
+enum {
+    TH_KIND_MODEL = 1,
+    TH_KIND_DATASET = 2,
+    TH_KIND_OPTIMIZER = 3,
+    TH_KIND_SCHEDULER = 4,
+    TH_KIND_AVERAGER = 5,
+    TH_KIND_LOGGER = 6,
+    TH_KIND_BACKEND = 7,
+    TH_KIND_COMMUNICATOR = 8,
+    TH_KIND_MEDIA = 9,
+};
+
+typedef int32_t ThLevel;
+enum { TH_INFO = 1, TH_WARNING = 2, TH_PROGRESS = 3 /* replaces the last such line on a terminal */ };
+
+/* The host's services. The pointer given to `start` is valid until `stop` returns. */
+typedef struct ThHost ThHost;
+struct ThHost {
+    size_t size;
+    uint32_t abi_major, abi_minor;
+    int64_t threads;    /* how many the user allows for computing */
+    uint64_t seed;      /* the run's */
+    const char *output; /* the run's folder, or NULL. It need not exist before a logger's `open` */
+
+    /* Any thread. */
+    void (*message)(const ThHost *host, ThLevel level, const char *text);
+    /* Any thread. Adds every tensor of a tensor file to `batch`. */
+    ThStatus (*read_tensors)(const ThHost *host, const char *path, ThBatch *batch, ThError *error);
+    /* Facts, such as "classes", go from a dataset's `start` to the model's and are stored with the
+     * weights. `fact` gives NULL for an unknown one; its text lives until the fact is set again. */
+    ThStatus (*set_fact)(const ThHost *host, const char *name, const char *text, ThError *error);
+    const char *(*fact)(const ThHost *host, const char *name);
+    /* An optional table named "owner.name/revision", or NULL. */
+    const void *(*extension)(const ThHost *host, const char *name);
+};
+
+TH_PRINTF(3, 4)
+static inline void th_message(const ThHost *host, ThLevel level, const char *format, ...) {
+    char text[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    host->message(host, level, text);
+}
+
+static inline ThStatus th_set_fact_number(const ThHost *host, const char *name, double value,
+                                          ThError *error) {
+    char text[32];
+    snprintf(text, sizeof text, "%.17g", value);
+    return host->set_fact(host, name, text, error);
+}
+
+static inline double th_fact_number(const ThHost *host, const char *name, double fallback) {
+    const char *text = host->fact(host, name);
+    return text ? strtod(text, NULL) : fallback;
+}
+
+/* The first fields of every kind's table; all but `size` are optional.
+ *   summary    one line for `trainhost plugins`
+ *   start      checks the options against each other and acquires what the instance needs. It
+ *              writes no file. It may set an option that was left out; config.json shows that
+ *   stop       frees what `start` acquired; also called after a `start` that failed
+ *   extension  an optional table named "owner.name/revision", or NULL */
+#define TH_TABLE_HEAD                                                                              \
+    size_t size;                                                                                   \
+    const char *summary;                                                                           \
+    ThStatus (*start)(void *self, const ThHost *host, ThError *error);                             \
+    void (*stop)(void *self);                                                                      \
+    const void *(*extension)(void *self, const char *name)
+
+typedef struct ThTableHead {
+    TH_TABLE_HEAD;
+} ThTableHead;
+
+/* A host takes a plugin of its own major version whose minor version is not above its own. */
+typedef struct ThPlugin {
+    size_t size;
+    uint32_t abi_major, abi_minor;
+    ThKind kind;
+    const char *name;
+    const void *table; /* a ThModel, ThDataset, ... according to `kind` */
+    ThOptionTable options;
+} ThPlugin;
+
+#define TH_ENTRY_NAME "trainhost_plugin"
+typedef const ThPlugin *(*ThEntry)(void);
+
+#ifdef __cplusplus
+#define TH_EXPORT extern "C" __attribute__((visibility("default")))
+#else
+#define TH_EXPORT __attribute__((visibility("default")))
+#endif
+
+#define TH_PLUGIN(kind, Table, name, Type, options, ...)                                           \
+    TH_EXPORT const ThPlugin *trainhost_plugin(void);                                              \
+    const ThPlugin *trainhost_plugin(void) {                                                       \
+        static const Table th_table = {.size = sizeof(Table), __VA_ARGS__};                        \
+        static const ThPlugin th_plugin = {                                                        \
+            sizeof(ThPlugin), TH_ABI_MAJOR, TH_ABI_MINOR, (kind),                                  \
+            (name),           &th_table,    TH_OPTION_TABLE(Type, options)};                       \
+        return &th_plugin;                                                                         \
+    }
+
+#endif
