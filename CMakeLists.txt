@@ -1,0 +1,44 @@
+cmake_minimum_required(VERSION 3.20)
+project(trainhost VERSION 0.1.0 DESCRIPTION "A plugin host for training neural networks" LANGUAGES C)
+
+option(TRAINHOST_WERROR "Treat warnings as errors" OFF)
+set(TRAINHOST_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_C_FLAGS_RELEASE "-O2")
+
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes -Wmissing-prototypes
+                    -Wno-missing-field-initializers)
+if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
+  add_compile_options(-Wno-format-truncation) # messages are cut on purpose
+endif()
+if(TRAINHOST_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(TRAINHOST_SANITIZE)
+  add_compile_options(-fsanitize=${TRAINHOST_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer -O1 -g1)
+  add_link_options(-fsanitize=${TRAINHOST_SANITIZE})
+endif()
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
+
+# The host finds its plugins at ../lib/trainhost, in the build folder as when installed.
+set(TRAINHOST_PLUGIN_DIR "${CMAKE_BINARY_DIR}/lib/trainhost")
+
+add_subdirectory(sdk)
+add_subdirectory(core)
+add_subdirectory(plugins)
+
+include(CTest)
+if(BUILD_TESTING)
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,15 @@
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+
+# All but main() is a library, so that tests can drive its parts.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "/cli/main\\.c$")
+add_library(trainhost_core STATIC ${sources})
+target_include_directories(trainhost_core PUBLIC .)
+target_compile_definitions(trainhost_core PUBLIC TRAINHOST_VERSION="${PROJECT_VERSION}")
+target_link_libraries(trainhost_core PUBLIC
+  Trainhost::sdk PkgConfig::jansson PkgConfig::xxhash Threads::Threads ${CMAKE_DL_LIBS})
+
+add_executable(trainhost cli/main.c)
+target_link_libraries(trainhost PRIVATE trainhost_core)
+set_target_properties(trainhost PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+install(TARGETS trainhost RUNTIME DESTINATION bin)

@@ -1,0 +1,175 @@
+#include "formats/json.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "support/files.h"
+
+enum { MOST_JSON_BYTES = 64 * 1024 * 1024 };
+
+/* ---- Reading ---- */
+
+static char *end_of_string(char *quote) {
+    char *c = quote + 1;
+    for (; *c && *c != '"' && *c != '\n'; c++)
+        c += c[0] == '\\' && c[1];
+    return c + (*c == '"');
+}
+
+/* NULL if no complete comment starts here. */
+static char *end_of_comment(char *c) {
+    if (*c == '#' || (c[0] == '/' && c[1] == '/'))
+        return c + strcspn(c, "\r\n");
+    char *close = c[0] == '/' && c[1] == '*' ? strstr(c + 2, "*/") : NULL;
+    return close ? close + 2 : NULL;
+}
+
+/* Overwrites with spaces what strict JSON forbids, so that positions in messages stay right. */
+static void blank_extensions(char *text) {
+    char *comma = NULL, last = 0;
+    for (char *c = text, *end; *c;) {
+        if ((end = end_of_comment(c))) {
+            for (; c < end; c++)
+                *c = *c == '\n' ? '\n' : ' ';
+        } else if (isspace((unsigned char)*c)) {
+            c++;
+        } else {
+            if (comma && (*c == '}' || *c == ']'))
+                *comma = ' ';
+            comma = *c == ',' && last != '[' && last != '{' && last != ',' ? c : NULL;
+            last = *c;
+            c = *c == '"' ? end_of_string(c) : c + 1;
+        }
+    }
+}
+
+static ThStatus parse(const char *path, char *text, int64_t length, json_t **value,
+                      ThError *error) {
+    if (memchr(text, 0, (size_t)length))
+        return th_refuse(error, "%s is not UTF-8 text (UTF-16, perhaps); save it as UTF-8", path);
+    if (!strncmp(text, "\xef\xbb\xbf", 3))
+        text += 3;
+    blank_extensions(text);
+    json_error_t fault = {0};
+    if ((*value = json_loads(text, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &fault)))
+        return TH_OK;
+    if (!fault.text[0] || json_error_code(&fault) == json_error_out_of_memory)
+        return th_out_of_memory(error);
+    return th_refuse(error, "%s:%d:%d: not valid JSON: %s%s", path, fault.line, fault.column,
+                     fault.text,
+                     json_error_code(&fault) == json_error_invalid_utf8 ? "; save it as UTF-8" : "");
+}
+
+ThStatus json_read_file(const char *path, json_t **value, ThError *error) {
+    char *text;
+    int64_t length;
+    *value = NULL;
+    TH_TRY(file_read_text(path, MOST_JSON_BYTES, &text, &length, error));
+    ThStatus status = parse(path, text, length, value, error);
+    memory_free(text);
+    return status;
+}
+
+/* ---- Writing. Jansson alone would print 0.1 as 0.10000000000000001, and one item a line. ---- */
+
+typedef struct Text {
+    LIST(char) bytes;
+    bool is_cut;
+} Text;
+
+static int append_bytes(const char *bytes, size_t count, void *context) {
+    Text *text = context;
+    for (size_t i = 0; i < count && !text->is_cut; i++)
+        text->is_cut = !LIST_PUSH(text->bytes, bytes[i]);
+    return text->is_cut ? -1 : 0;
+}
+
+static void append(Text *text, const char *part) {
+    append_bytes(part, strlen(part), text);
+}
+
+static void append_scalar(Text *text, const json_t *value) {
+    if (!json_is_real(value)) {
+        text->is_cut |= json_dump_callback(value, append_bytes, text, JSON_ENCODE_ANY) != 0;
+        return;
+    }
+    char digits[40];
+    for (int precision = 15; precision <= 17; precision++) {
+        snprintf(digits, sizeof digits, "%.*g", precision, json_real_value(value));
+        if (strtod(digits, NULL) == json_real_value(value))
+            break;
+    }
+    append(text, digits);
+    if (!strpbrk(digits, ".e"))
+        append(text, ".0");
+}
+
+/* A negative depth keeps everything on one line. */
+static void append_break(Text *text, bool after_item, int depth) {
+    append(text, after_item ? (depth < 0 ? ", " : ",") : "");
+    append(text, depth < 0 ? "" : "\n");
+    for (int i = 0; i < depth; i++)
+        append(text, "  ");
+}
+
+static void append_value(Text *text, const json_t *value, int depth) {
+    size_t count = 0;
+    if (json_is_array(value)) {
+        depth = json_is_object(json_array_get(value, 0)) ? depth : -1;
+        append(text, "[");
+        for (; count < json_array_size(value); count++) {
+            append_break(text, count > 0, depth + (depth >= 0));
+            append_value(text, json_array_get(value, count), depth + (depth >= 0));
+        }
+        append_break(text, false, count ? depth : -1);
+        append(text, "]");
+    } else if (json_is_object(value)) {
+        const char *key;
+        json_t *item;
+        append(text, "{");
+        json_object_foreach((json_t *)value, key, item) {
+            json_t *name = json_string_nocheck(key);
+            append_break(text, count++ > 0, depth + (depth >= 0));
+            append_scalar(text, name);
+            json_decref(name);
+            append(text, ": ");
+            append_value(text, item, depth + (depth >= 0));
+        }
+        append_break(text, false, count ? depth : -1);
+        append(text, "}");
+    } else {
+        append_scalar(text, value);
+    }
+}
+
+static char *render(const json_t *value, int depth, const char *ending) {
+    Text text = {0};
+    append_value(&text, value, depth);
+    append_bytes(ending, strlen(ending) + 1, &text);
+    if (text.is_cut)
+        LIST_FREE(text.bytes);
+    return text.bytes.items;
+}
+
+char *json_to_text(const json_t *value) {
+    return render(value, 0, "\n");
+}
+
+ThStatus json_write_file(const char *path, const json_t *value, ThError *error) {
+    char *text = json_to_text(value);
+    ThStatus status =
+        text ? file_write(path, text, (int64_t)strlen(text), error) : th_out_of_memory(error);
+    memory_free(text);
+    return status;
+}
+
+JsonBrief json_brief(const json_t *value) {
+    JsonBrief brief;
+    char *text = render(value, -1, "");
+    int length = snprintf(brief.text, sizeof brief.text, "%s", text ? text : "a value");
+    if (length >= (int)sizeof brief.text)
+        memcpy(brief.text + sizeof brief.text - 4, "...", 4);
+    memory_free(text);
+    return brief;
+}

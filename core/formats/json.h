@@ -1,0 +1,23 @@
+/* JSON files, on top of Jansson. */
+#ifndef CORE_FORMATS_JSON_H
+#define CORE_FORMATS_JSON_H
+
+#include <jansson.h>
+#include <trainhost/base.h>
+
+/* Reads JSON as people write it: with comments, trailing commas and a byte-order mark. A key that
+ * stands twice is an error. Messages give the line and column. */
+ThStatus json_read_file(const char *path, json_t **value, ThError *error);
+
+/* Indented, with numbers no longer than they need be. NULL without memory; use memory_free. */
+char *json_to_text(const json_t *value);
+ThStatus json_write_file(const char *path, const json_t *value, ThError *error);
+
+typedef struct JsonBrief {
+    char text[96];
+} JsonBrief;
+
+/* The start of a value on one line, for messages. */
+JsonBrief json_brief(const json_t *value);
+
+#endif

@@ -1,0 +1,23 @@
+/* Tensors to be written, handed over one at a time so that they need not all be in memory. */
+#ifndef CORE_FORMATS_TENSOR_SOURCE_H
+#define CORE_FORMATS_TENSOR_SOURCE_H
+
+#include <jansson.h>
+#include <trainhost/base.h>
+
+typedef struct TensorToWrite {
+    const char *name;
+    ThArray array;      /* without data, `fetch` supplies it */
+    const void *origin; /* for `fetch` */
+} TensorToWrite;
+
+typedef struct TensorSource {
+    const TensorToWrite *tensors;
+    int64_t count;
+    /* Fills `to` with the tensor, in the type of its array. */
+    ThStatus (*fetch)(const void *context, const TensorToWrite *tensor, void *to, ThError *error);
+    const void *context;
+    const json_t *metadata; /* an object of strings, or NULL */
+} TensorSource;
+
+#endif

@@ -1,0 +1,12 @@
+# Every plugin has a folder of its own. One that needs a library which is missing is left out.
+function(trainhost_ship_plugin name)
+  trainhost_add_plugin(${name} ${ARGN})
+  set_target_properties(${name}_plugin PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${TRAINHOST_PLUGIN_DIR})
+  install(TARGETS ${name}_plugin LIBRARY DESTINATION lib/trainhost)
+endfunction()
+
+file(GLOB lists CONFIGURE_DEPENDS */*/CMakeLists.txt)
+foreach(list IN LISTS lists)
+  cmake_path(GET list PARENT_PATH folder)
+  add_subdirectory(${folder})
+endforeach()
