@@ -1,0 +1,32 @@
+# oneDNN's own CMake package would also demand the OpenCL headers.
+find_path(DNNL_INCLUDE_DIR dnnl.h)
+find_library(DNNL_LIBRARY dnnl)
+if(NOT DNNL_INCLUDE_DIR OR NOT DNNL_LIBRARY)
+  message(STATUS "oneDNN (libdnnl-dev) not found: the cpu back end is left out")
+  return()
+endif()
+
+trainhost_ship_plugin(cpu
+  SOURCES attention.c cpu.c elementwise.c indexing.c matmul.c pool.c reduce.c rowwise.c walk.c
+  LIBRARIES ${DNNL_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS} m)
+target_include_directories(cpu_plugin SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
+# oneDNN and OpenMP leave state in the threads that called them, so they must stay loaded.
+target_link_options(cpu_plugin PRIVATE LINKER:-z,nodelete)
+
+# Compiles the kernels for one instruction set, with the flags that follow its name.
+function(add_cpu_kernels isa)
+  add_library(cpu_${isa} OBJECT simd/attention.c simd/maps.c simd/matrices.c simd/rows.c)
+  set_target_properties(cpu_${isa} PROPERTIES
+    POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
+  target_compile_definitions(cpu_${isa} PRIVATE ISA=${isa})
+  target_compile_options(cpu_${isa} PRIVATE -fno-math-errno -ffp-contract=fast ${ARGN})
+  target_link_libraries(cpu_${isa} PRIVATE Trainhost::sdk)
+  target_link_libraries(cpu_plugin PRIVATE cpu_${isa})
+endfunction()
+
+add_cpu_kernels(portable)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_cpu_kernels(avx2 -mavx2 -mfma)
+  add_cpu_kernels(avx512 -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma)
+  target_compile_definitions(cpu_plugin PRIVATE HAVE_X86_KERNELS)
+endif()

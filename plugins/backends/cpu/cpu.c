@@ -1,0 +1,142 @@
+/* The `cpu` back end: float32 on a pool of threads, with kernels chosen for the processor. */
+#include "cpu.h"
+
+#include <sys/mman.h>
+
+enum { ISA_AUTO, ISA_AVX512, ISA_AVX2, ISA_PORTABLE };
+
+static const char *const isa_names[] = {"auto", "avx512", "avx2", "portable"};
+
+static const ThOption options[] = {
+    TH_CHOICE(Cpu, isa, "auto", "Instruction set of the kernels; auto takes the widest at hand",
+              .range = "auto|avx512|avx2|portable"),
+};
+
+#define KERNELS_OF(isa) ((Kernels){&isa##_maps, &isa##_matrices, &isa##_rows, &isa##_attention})
+
+/* Without tables if this processor cannot run them. */
+static Kernels find_kernels(int64_t isa) {
+#ifdef HAVE_X86_KERNELS
+    bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+                  __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
+    if (isa == ISA_AVX512 && avx2 && avx512)
+        return KERNELS_OF(avx512);
+    if (isa == ISA_AVX2 && avx2)
+        return KERNELS_OF(avx2);
+#endif
+    return isa == ISA_PORTABLE ? KERNELS_OF(portable) : (Kernels){0};
+}
+
+static ThStatus start(void *self, const ThHost *host, ThError *error) {
+    Cpu *cpu = self;
+    int64_t isa = cpu->isa;
+    while (cpu->isa == ISA_AUTO && !find_kernels(isa).maps)
+        isa++;
+    cpu->kernels = find_kernels(isa);
+    if (!cpu->kernels.maps)
+        return th_refuse(error, "isa: this processor has no %s; use \"auto\"", isa_names[isa]);
+    cpu->threads = th_max_int(host->threads, 1);
+    snprintf(cpu->description, sizeof cpu->description, "%lld thread%s, %s",
+             (long long)cpu->threads, cpu->threads == 1 ? "" : "s", isa_names[isa]);
+    TH_TRY(matmul_start(cpu, error));
+    return pool_start(&cpu->pool, cpu->threads, error);
+}
+
+static void stop(void *self) {
+    pool_stop(((Cpu *)self)->pool);
+}
+
+static const char *describe(const void *self) {
+    return ((const Cpu *)self)->description;
+}
+
+/* ---- Memory ---- */
+
+static ThStatus allocate(void *self, int64_t bytes, void **memory, ThError *error) {
+    (void)self;
+    enum { ALIGNMENT = 64, HUGE_PAGE = 2 << 20 };
+    bool large = bytes >= HUGE_PAGE;
+    if (posix_memalign(memory, large ? HUGE_PAGE : ALIGNMENT, (size_t)th_max_int(bytes, 1)))
+        return th_fail(error, "out of memory: cannot allocate %lld bytes", (long long)bytes);
+#ifdef MADV_HUGEPAGE
+    if (large) /* only advice: the memory works without it */
+        (void)madvise(*memory, (size_t)(bytes - bytes % HUGE_PAGE), MADV_HUGEPAGE);
+#endif
+    return TH_OK;
+}
+
+static void release(void *self, void *memory) {
+    (void)self;
+    free(memory);
+}
+
+static ThStatus transfer(void *self, void *to, const void *from, int64_t bytes, ThError *error) {
+    (void)self, (void)error;
+    if (bytes)
+        memcpy(to, from, (size_t)bytes);
+    return TH_OK;
+}
+
+/* ---- Ops ---- */
+
+static const Op *find_op(ThOpCode code) {
+    switch (code) {
+    case TH_OP_SUM:
+    case TH_OP_MAX:
+    case TH_OP_ARGMAX:
+    case TH_OP_SUM_SQUARES: return &reduce_op;
+    case TH_OP_MATMUL:
+    case TH_OP_LINEAR: return &matmul_op;
+    case TH_OP_CONCAT: return &concat_op;
+    case TH_OP_GATHER: return &gather_op;
+    case TH_OP_SCATTER_ADD: return &scatter_add_op;
+    case TH_OP_ARGSORT: return &argsort_op;
+    case TH_OP_RANDOM: return &random_op;
+    case TH_OP_ACTIVATION:
+    case TH_OP_ACTIVATION_GRAD:
+    case TH_OP_LERP: return &elementwise_op;
+    case TH_OP_SOFTMAX: return &softmax_op;
+    case TH_OP_NORM:
+    case TH_OP_NORM_GRAD:
+    case TH_OP_GATED:
+    case TH_OP_GATED_GRAD: return &grouped_op;
+    case TH_OP_ROPE: return &rope_op;
+    case TH_OP_ATTENTION:
+    case TH_OP_ATTENTION_GRAD: return &attention_op;
+    case TH_OP_ADAMW: return &adamw_op;
+    default:
+        return th_op_is_elementwise(code) && portable_maps.primitives[code] ? &elementwise_op
+                                                                            : NULL;
+    }
+}
+
+/* The fused kernels are for float32; int32 occurs in segments and masks. */
+static bool accepts(const void *self, const ThCall *call) {
+    (void)self;
+    for (int i = 1; i < call->input_count; i++) {
+        ThDtype dtype = call->inputs[i].dtype;
+        if (dtype && dtype != TH_F32 && dtype != TH_I32)
+            return false;
+    }
+    return call->inputs[0].dtype == TH_F32 && find_op(call->op);
+}
+
+static ThStatus prepare(void *self, const ThCall *call, ThPrepared *prepared, ThError *error) {
+    const Op *op = find_op(call->op);
+    if (!op)
+        return th_fail(error, "the cpu back end has no kernel for op %d", call->op);
+    prepared->kernel = op;
+    if (op->prepare)
+        op->prepare(self, call, prepared);
+    return TH_OK;
+}
+
+static ThStatus launch(void *self, const void *kernel, const ThCall *call, ThError *error) {
+    return ((const Op *)kernel)->launch(self, call, error);
+}
+
+TH_BACKEND_PLUGIN("cpu", Cpu, options, .summary = "Threaded, vectorised float32 kernels",
+                  .start = start, .stop = stop, .real = TH_F32, .allocate = allocate,
+                  .release = release, .upload = transfer, .download = transfer, .prepare = prepare,
+                  .launch = launch, .accepts = accepts, .describe = describe)

@@ -1,0 +1,165 @@
+/* The float32 kernels: single-threaded loops over a piece of an op. The sources in this folder are
+ * compiled once for each instruction set, with ISA defined as its name. */
+#ifndef CPU_SIMD_KERNELS_H
+#define CPU_SIMD_KERNELS_H
+
+#include <trainhost/opcodes.h>
+
+/* ---- maps.c: elementwise work ---- */
+
+enum { MAX_OPERANDS = 7 };
+
+typedef struct Operand {
+    char *data;
+    int64_t row_bytes; /* from one row to the next */
+    int64_t stride;    /* elements from one column to the next; 1 for an output */
+} Operand;
+
+/* A rectangle of elements. The outputs come first, then the inputs. */
+typedef struct Block {
+    int64_t rows, columns;
+    Operand operands[MAX_OPERANDS];
+} Block;
+
+static inline void *block_row(const Block *block, int operand, int64_t row) {
+    return block->operands[operand].data + row * block->operands[operand].row_bytes;
+}
+
+typedef void Map(const Block *block, const void *context);
+
+typedef struct MapKernels {
+    Map *primitives[TH_OP_SELECT + 1]; /* by opcode; a condition is one byte */
+    Map *from_bytes, *from_int32;
+    Map *activations[TH_SILU + 1], *activation_grads[TH_SILU + 1];
+    Map *lerp;
+    Map *adamw; /* its context is the settings */
+    /* Draws first .. first + count - 1 of the key. */
+    void (*draw)(float *out, uint64_t key, int64_t first, int64_t count, bool normal);
+} MapKernels;
+
+/* ---- matrices.c: products, transposes and reductions ---- */
+
+typedef struct Matrix {
+    float *data;
+    int64_t row_stride, column_stride;
+} Matrix;
+
+static inline Matrix matrix_from(Matrix matrix, int64_t row, int64_t column) {
+    matrix.data += row * matrix.row_stride + column * matrix.column_stride;
+    return matrix;
+}
+
+static inline Matrix matrix_transposed(Matrix matrix) {
+    return (Matrix){matrix.data, matrix.column_stride, matrix.row_stride};
+}
+
+/* out [rows, columns] = a [rows, depth] b [depth, columns] + addend, which may be `out` or have no
+ * data. All but `a` have a column stride of 1. */
+typedef struct Product {
+    int64_t rows, columns, depth;
+    Matrix out, a, b, addend;
+} Product;
+
+typedef enum Fold { FOLD_SUM, FOLD_MAX, FOLD_SQUARES } Fold;
+
+typedef struct MatrixKernels {
+    /* Packs nothing, so it suits operands that are in the cache. */
+    void (*multiply)(const Product *product);
+    /* to [columns, rows] = from [rows, columns], both with a column stride of 1. */
+    void (*transpose)(Matrix to, Matrix from, int64_t rows, int64_t columns);
+    /* One result for each row, or each column, of x. Squares are folded by rows only. */
+    void (*fold_rows)(Fold fold, double *out, Matrix x, int64_t rows, int64_t columns);
+    void (*fold_columns)(Fold fold, double *out, Matrix x, int64_t rows, int64_t columns);
+} MatrixKernels;
+
+/* ---- rows.c: ops on whole rows ---- */
+
+/* A position among rows that are evenly spaced within runs, as the heads of each token are. */
+typedef struct RowCursor {
+    const float *data; /* NULL for an absent tensor */
+    int64_t offset, stride;
+    int64_t left, run; /* rows to the end of this run, and in a whole one */
+    int64_t gap;       /* added to the stride at the end of a run */
+} RowCursor;
+
+static inline const float *next_row(RowCursor *cursor) {
+    const float *row = cursor->data + cursor->offset;
+    cursor->offset += cursor->stride;
+    if (--cursor->left == 0) {
+        cursor->offset += cursor->gap;
+        cursor->left = cursor->run;
+    }
+    return row;
+}
+
+/* Rows that share one row of each table. A pointer is NULL for what is absent. */
+typedef struct RowGroup {
+    int64_t rows, width;
+    RowCursor x, other;     /* `other` is dy or a residual */
+    float *out;             /* dense */
+    const float *tables[2]; /* scale and shift, or the gate */
+    float *table_grads[2];  /* added to */
+    float epsilon;
+    uint32_t flags;
+} RowGroup;
+
+typedef void RowKernel(const RowGroup *group);
+
+/* The heads of `tokens` neighbouring tokens. */
+typedef struct Rotation {
+    int64_t tokens, heads, width;
+    RowCursor x;
+    Matrix cos, sin;
+    float *out;
+    bool inverse;
+} Rotation;
+
+typedef struct RowKernels {
+    RowKernel *softmax, *norm, *norm_grad, *gated, *gated_grad;
+    void (*rope)(const Rotation *rotation);
+} RowKernels;
+
+/* ---- attention.c ---- */
+
+enum { QUERY_TILE = 64, KEY_TILE = 96 };
+
+/* One head of one sequence. Its matrices have a row for each token and a column stride of 1. */
+typedef struct Head {
+    int64_t queries, keys, key_width, value_width;
+    float scale;
+    Matrix q, k, v, out;
+    float *log_sums;
+    Matrix bias;            /* [queries, keys] with any strides, or without data */
+    const int32_t *visible; /* or NULL */
+    int64_t visible_stride;
+    int64_t first_key; /* the position of key 0, as `visible` counts */
+    Matrix dy, dq, dk, dv;
+} Head;
+
+static inline int64_t attention_scratch_floats(int64_t key_width, int64_t value_width) {
+    return QUERY_TILE * (2 * key_width + value_width + (int64_t)2 * KEY_TILE);
+}
+
+/* Both handle the tile of queries from `first` on. `backward` adds to dk and dv. */
+typedef struct AttentionKernels {
+    void (*forward)(const Head *head, int64_t first, float *scratch);
+    void (*backward)(const Head *head, int64_t first, float *scratch);
+} AttentionKernels;
+
+/* ---- The tables of each instruction set ---- */
+
+#define DECLARE_KERNELS(isa)                                                                       \
+    extern const MapKernels isa##_maps;                                                            \
+    extern const MatrixKernels isa##_matrices;                                                     \
+    extern const RowKernels isa##_rows;                                                            \
+    extern const AttentionKernels isa##_attention
+
+DECLARE_KERNELS(portable);
+DECLARE_KERNELS(avx2);
+DECLARE_KERNELS(avx512);
+
+#define PASTE_NAMES(isa, table) isa##_##table
+#define TABLE_OF(isa, table) PASTE_NAMES(isa, table)
+#define OWN(table) TABLE_OF(ISA, table)
+
+#endif

@@ -1,0 +1,192 @@
+/* Products, transposes and reductions of matrices. */
+#include "kernels.h"
+#include "vector.h"
+
+/* ---- Products ---- */
+
+/* The largest patch of sums that leaves registers for the operands. */
+enum { PATCH_ROWS = 6, PATCH_VECTORS = LANES == 16 ? 4 : 2 };
+
+/* `rows` and `vectors` are constants, so that the loops over them unroll into registers. Each
+ * vector has `count` columns. */
+INLINE void multiply_patch(const Product *p, int64_t row, int64_t column, int rows, int vectors,
+                           int64_t count) {
+    Matrix a = matrix_from(p->a, row, 0), b = matrix_from(p->b, 0, column);
+    Floats sums[PATCH_ROWS * PATCH_VECTORS];
+    UNROLLED
+    for (int r = 0; r < rows; r++) {
+        UNROLLED
+        for (int v = 0; v < vectors; v++)
+            sums[r * vectors + v] = ZEROS;
+    }
+    for (int64_t k = 0; k < p->depth; k++) {
+        UNROLLED
+        for (int r = 0; r < rows; r++) {
+            float factor = a.data[r * a.row_stride + k * a.column_stride];
+            UNROLLED
+            for (int64_t v = 0; v < vectors; v++)
+                sums[r * vectors + v] +=
+                    factor * load(b.data + k * b.row_stride + v * LANES, count);
+        }
+    }
+    Matrix out = p->out, addend = p->addend;
+    UNROLLED
+    for (int r = 0; r < rows; r++) {
+        UNROLLED
+        for (int64_t v = 0; v < vectors; v++) {
+            Floats sum = sums[r * vectors + v];
+            int64_t at = column + v * LANES;
+            if (addend.data)
+                sum += load(addend.data + (row + r) * addend.row_stride + at, count);
+            store(out.data + (row + r) * out.row_stride + at, sum, count);
+        }
+    }
+}
+
+INLINE void multiply_strip(const Product *p, int64_t column, int vectors, int64_t count) {
+    int64_t row = 0;
+    for (; row + PATCH_ROWS <= p->rows; row += PATCH_ROWS)
+        multiply_patch(p, row, column, PATCH_ROWS, vectors, count);
+    for (; row + 2 <= p->rows; row += 2)
+        multiply_patch(p, row, column, 2, vectors, count);
+    if (row < p->rows)
+        multiply_patch(p, row, column, 1, vectors, count);
+}
+
+static void multiply(const Product *p) {
+    const int64_t lanes = LANES;
+    int64_t column = 0;
+    for (; column + PATCH_VECTORS * lanes <= p->columns; column += PATCH_VECTORS * lanes)
+        multiply_strip(p, column, PATCH_VECTORS, lanes);
+    for (; PATCH_VECTORS > 2 && column + 2 * lanes <= p->columns; column += 2 * lanes)
+        multiply_strip(p, column, 2, lanes);
+    for (; column + lanes <= p->columns; column += lanes)
+        multiply_strip(p, column, 1, lanes);
+    if (column < p->columns)
+        multiply_strip(p, column, 1, (p->columns - column) & (lanes - 1));
+}
+
+/* ---- Transposes ---- */
+
+/* Zipping the two halves rotates the bits of each element's position by one. */
+INLINE void zip_halves(Floats *square) {
+    Floats zipped[LANES];
+    UNROLLED
+    for (int64_t i = 0; i < LANES / 2; i++) {
+        zipped[2 * i] = SHUFFLE(square[i], square[i + LANES / 2], ZIP_LOW);
+        zipped[2 * i + 1] = SHUFFLE(square[i], square[i + LANES / 2], ZIP_HIGH);
+    }
+    UNROLLED
+    for (int i = 0; i < LANES; i++)
+        square[i] = zipped[i];
+}
+
+INLINE void transpose_square(Matrix to, Matrix from, int64_t rows, int64_t columns) {
+    Floats square[LANES];
+    UNROLLED
+    for (int i = 0; i < LANES; i++)
+        square[i] = i < rows ? load(from.data + i * from.row_stride, columns) : ZEROS;
+    UNROLLED
+    for (int round = 0; round < __builtin_ctz(LANES); round++)
+        zip_halves(square);
+    UNROLLED
+    for (int i = 0; i < LANES; i++)
+        if (i < columns)
+            store(to.data + i * to.row_stride, square[i], rows);
+}
+
+static void transpose(Matrix to, Matrix from, int64_t rows, int64_t columns) {
+    for (int64_t row = 0; row < rows; row += LANES)
+        for (int64_t column = 0; column < columns; column += LANES) {
+            Matrix target = matrix_from(matrix_transposed(to), row, column);
+            target = matrix_transposed(target);
+            Matrix source = matrix_from(from, row, column);
+            if (row + LANES <= rows && column + LANES <= columns)
+                transpose_square(target, source, LANES, LANES);
+            else
+                transpose_square(target, source, rows - row, columns - column);
+        }
+}
+
+/* ---- Reductions ---- */
+
+/* Sums go to double precision after this many additions. */
+enum { SUM_BLOCK = 16 };
+
+INLINE Floats load_or(const float *x, int64_t stride, int64_t count, float filler) {
+    Floats values = load_strided(x, stride, count);
+    return count >= LANES ? values : choose(first_lanes(count), values, splat(filler));
+}
+
+static double sum_row(const float *x, int64_t stride, int64_t count) {
+    double total = 0;
+    for (int64_t i = 0; i < count;) {
+        Floats sum = ZEROS;
+        for (int step = 0; step < SUM_BLOCK && i < count; step++, i += LANES)
+            sum += load_or(x + i * stride, stride, count - i, 0);
+        total += sum_lanes(sum);
+    }
+    return total;
+}
+
+/* Wholly in double precision, where no square overflows or vanishes. */
+static double sum_row_squares(const float *x, int64_t stride, int64_t count) {
+    double sums[LANES] = {0}, total = 0;
+    int64_t i = 0;
+    for (; stride == 1 && i + LANES <= count; i += LANES)
+        for (int lane = 0; lane < LANES; lane++)
+            sums[lane] += (double)x[i + lane] * x[i + lane];
+    for (; i < count; i++)
+        total += (double)x[i * stride] * x[i * stride];
+    for (int lane = 0; lane < LANES; lane++)
+        total += sums[lane];
+    return total;
+}
+
+static double max_row(const float *x, int64_t stride, int64_t count) {
+    Floats largest = splat(-INFINITY);
+    for (int64_t i = 0; i < count; i += LANES)
+        largest = maximum(largest, load_or(x + i * stride, stride, count - i, -INFINITY));
+    return max_lanes(largest);
+}
+
+static void fold_rows(Fold fold, double *out, Matrix x, int64_t rows, int64_t columns) {
+    for (int64_t row = 0; row < rows; row++) {
+        const float *values = x.data + row * x.row_stride;
+        out[row] = fold == FOLD_SUM   ? sum_row(values, x.column_stride, columns)
+                   : fold == FOLD_MAX ? max_row(values, x.column_stride, columns)
+                                      : sum_row_squares(values, x.column_stride, columns);
+    }
+}
+
+/* Folds a few rows of one vector's columns into `out`. */
+INLINE void fold_patch(Fold fold, double *out, Matrix x, int64_t rows, int64_t count) {
+    Floats folded = load_strided(x.data, x.column_stride, count);
+    for (int64_t row = 1; row < rows; row++) {
+        Floats values = load_strided(x.data + row * x.row_stride, x.column_stride, count);
+        folded = fold == FOLD_SUM ? folded + values : maximum(folded, values);
+    }
+    float lanes[LANES];
+    store(lanes, folded, LANES);
+    for (int lane = 0; lane < count; lane++)
+        if (fold == FOLD_SUM)
+            out[lane] += lanes[lane];
+        else if (lanes[lane] > out[lane] || isnan(lanes[lane]))
+            out[lane] = lanes[lane];
+}
+
+static void fold_columns(Fold fold, double *out, Matrix x, int64_t rows, int64_t columns) {
+    for (int64_t column = 0; column < columns; column++)
+        out[column] = fold == FOLD_SUM ? 0 : -INFINITY;
+    for (int64_t row = 0; row < rows; row += SUM_BLOCK)
+        for (int64_t column = 0; column < columns; column += LANES) {
+            Matrix patch = matrix_from(x, row, column);
+            int64_t height = th_min_int(SUM_BLOCK, rows - row), left = columns - column;
+            if (fold == FOLD_SUM && left >= LANES) /* the common case, with constants */
+                fold_patch(FOLD_SUM, out + column, patch, height, LANES);
+            else
+                fold_patch(fold, out + column, patch, height, th_min_int(left, LANES));
+        }
+}
+
+const MatrixKernels OWN(matrices) = {multiply, transpose, fold_rows, fold_columns};
