@@ -1,0 +1,66 @@
+#include "cache.h"
+
+#include <stdlib.h>
+
+Cache *cache_create(int64_t slot_count, int64_t most_bytes) {
+    Cache *cache = calloc(1, sizeof(Cache) + (size_t)slot_count * sizeof(CacheSlot));
+    if (cache) {
+        cache->most_bytes = most_bytes;
+        cache->slot_count = slot_count;
+    }
+    return cache;
+}
+
+void cache_free(Cache *cache) {
+    for (int64_t i = 0; cache && i < cache->slot_count; i++) {
+        CachedVideo *video = cache->slots[i].video;
+        if (!video)
+            continue;
+        for (int64_t frame = 0; frame < video->timeline.count; frame++)
+            free(video->pictures[frame]);
+        timeline_free(&video->timeline);
+        free(video);
+    }
+    free(cache);
+}
+
+static bool reserve(Cache *cache, int64_t bytes, int64_t limit) {
+    int64_t used = cache->bytes;
+    while (used + bytes <= limit)
+        if (atomic_compare_exchange_weak(&cache->bytes, &used, used + bytes))
+            return true;
+    return false;
+}
+
+CachedVideo *cache_keep_timeline(Cache *cache, CacheSlot *slot, Timeline *timeline) {
+    size_t size = sizeof(CachedVideo) + (size_t)timeline->count * sizeof(_Atomic(Picture *));
+    int64_t bytes = (int64_t)size + timeline_bytes(timeline);
+    if (!reserve(cache, bytes, cache->most_bytes))
+        return NULL;
+    CachedVideo *video = calloc(1, size), *none = NULL;
+    if (video)
+        video->timeline = *timeline;
+    if (video && atomic_compare_exchange_strong(&slot->video, &none, video)) {
+        *timeline = (Timeline){0};
+        return video;
+    }
+    free(video);
+    cache->bytes -= bytes;
+    return NULL;
+}
+
+void cache_offer_picture(Cache *cache, CachedVideo *video, int64_t frame, Picture *picture) {
+    int64_t bytes = picture_bytes(picture->height, picture->width);
+    /* The last eighth is for timelines, which save far more work for their size. */
+    if (video && reserve(cache, bytes, cache->most_bytes - cache->most_bytes / 8)) {
+        Picture *none = NULL;
+        if (atomic_compare_exchange_strong(&video->pictures[frame], &none, picture))
+            return;
+        cache->bytes -= bytes;
+    }
+    free(picture);
+}
+
+bool cache_is_roomy(const Cache *cache) {
+    return cache->bytes < cache->most_bytes / 2;
+}
