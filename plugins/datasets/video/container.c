@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <sys/stat.h>
 
+#include <libavcodec/version.h>
+
 #include "text.h"
 
 /* Formats that hold their own data. Playlists and the like would open other files or hosts. */

@@ -58,6 +58,7 @@ static ThStatus add_object(Manifest *manifest, json_t *object, ThError *error) {
         TH_TRY(read_frames(frames, &row, error));
     else if (frames && !json_is_number(frames)) /* many manifests note the video's length there */
         return th_refuse(error, "\"frames\" must be a list of frame numbers");
+    manifest->has_more_than_paths |= json_object_size(object) > (frames ? 2 : 1);
     return manifest_add(manifest, row, error);
 }
 
@@ -65,7 +66,7 @@ ThStatus json_lines_parse(Manifest *manifest, char *text, ThError *error) {
     for (char *line; (line = text_next_line(&text));) {
         manifest->line++;
         line = text_trim(line);
-        if (!line[0] || line[0] == '#')
+        if (!line[0] || line[0] == '#' || !strncmp(line, "//", 2))
             continue;
         json_error_t problem;
         json_t *object = json_loads(line, JSON_REJECT_DUPLICATES, &problem);

@@ -29,12 +29,16 @@ static char *skip_spaces(char *text) {
 }
 
 /* The quote that closes the cell opened at `open`. NULL if the cell only begins with a quotation.
- * Files with tabs are mostly written without quoting, so there a cell cannot span lines. */
+ * Files with tabs are mostly written without quoting, so there a cell cannot take in a later row.
+ */
 static char *find_closing_quote(char *open, char separator) {
     char *at = open + 1;
-    while (*(at += strcspn(at, separator == '\t' ? "\"\n" : "\"")) == '"' && at[1] == '"')
+    while (*(at += strcspn(at, "\"")) == '"' && at[1] == '"')
         at += 2;
     if (*at != '"')
+        return NULL;
+    const char *line_end = memchr(open, '\n', (size_t)(at - open));
+    if (separator == '\t' && line_end && memchr(line_end, '\t', (size_t)(at - line_end)))
         return NULL;
     char next = *skip_spaces(at + 1);
     return !next || next == '\n' || next == separator ? at : NULL;
@@ -233,6 +237,7 @@ ThStatus list_file_parse(Manifest *manifest, char *text, ThError *error) {
     Cursor cursor = {0};
     cursor.at = text;
     Layout layout = find_layout(manifest, &cursor);
+    manifest->has_more_than_paths = layout.has_header && layout.column_count > 1;
     while (*cursor.at) {
         if (is_filler(cursor.at)) {
             skip_line(&cursor);

@@ -94,9 +94,28 @@ ThStatus manifest_add(Manifest *manifest, Row row, ThError *error) {
 
 /* By the first line that is no comment. A path may start with a bracket too: "[old] a.mp4". */
 static bool is_json(const char *text) {
-    while (*(text += strspn(text, " \t\n")) == '#')
+    while (*(text += strspn(text, " \t\n")) == '#' || !strncmp(text, "//", 2))
         text += strcspn(text, "\n");
     return text[strspn(text, "[ \t\n")] == '{';
+}
+
+static bool has_captions_or_labels(const Listing *listing) {
+    for (int64_t i = 0; i < listing->count; i++)
+        if (listing->entries[i].caption || listing->entries[i].label != NO_LABEL)
+            return true;
+    return false;
+}
+
+static void warn_of_losses(const Manifest *manifest) {
+    const Listing *listing = manifest->listing;
+    if (manifest->missing > MOST_MISSING_NAMED)
+        th_message(manifest->host, TH_WARNING,
+                   "%s: %lld videos in all do not exist, and are left out", manifest->path,
+                   (long long)manifest->missing);
+    if (manifest->has_more_than_paths && listing->count > 0 && !has_captions_or_labels(listing))
+        th_message(manifest->host, TH_WARNING,
+                   "%s has no field named text or label, so its videos have neither",
+                   manifest->path);
 }
 
 ThStatus manifest_read(Listing *listing, const char *path, bool skip_missing, const ThHost *host,
@@ -107,10 +126,9 @@ ThStatus manifest_read(Listing *listing, const char *path, bool skip_missing, co
     ThStatus status = is_json(text) ? json_lines_parse(&manifest, text, error)
                                     : list_file_parse(&manifest, text, error);
     free(text);
-    if (status != TH_OK)
+    if (status == TH_OK)
+        warn_of_losses(&manifest);
+    else
         th_set_error(error, "%s: line %lld: %s", path, (long long)manifest.line, error->message);
-    else if (manifest.missing > MOST_MISSING_NAMED)
-        th_message(host, TH_WARNING, "%s: %lld videos in all do not exist, and are left out", path,
-                   (long long)manifest.missing);
     return status;
 }

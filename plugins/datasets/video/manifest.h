@@ -13,6 +13,7 @@ typedef struct Manifest {
     int64_t line; /* the one being read, for messages */
     bool skip_missing;
     int64_t missing;
+    bool has_more_than_paths;
 } Manifest;
 
 /* One video, as the manifest has it. */
