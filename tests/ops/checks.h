@@ -1,0 +1,21 @@
+/* What is demanded of a case. Each check fails with the first thing that is wrong. */
+#ifndef TESTS_OPS_CHECKS_H
+#define TESTS_OPS_CHECKS_H
+
+#include "trial.h"
+
+enum { THREAD_COUNTS = 3 };
+
+typedef struct Rigs {
+    Rig reference;
+    Rig tested[THREAD_COUNTS]; /* one back end with 1, 2 and 3 threads */
+} Rigs;
+
+typedef ThStatus Check(const Case *test, Rigs *rigs, ThError *error);
+
+/* On `reference` alone: the worked values or the refusal, and the gradients. */
+Check check_stated_result, check_finite_differences;
+/* The tested back end agrees with `reference`, and gives the same bits on any number of threads. */
+Check check_against_reference;
+
+#endif
