@@ -28,7 +28,7 @@ static void copy_1_byte(const Block *block, const void *context) {
 static void copy_4_bytes(const Block *block, const void *context) {
     const Kernels *kernels = context;
     Operand to = block->operands[0], from = block->operands[1];
-    if (from.stride > 1 && from.row_bytes == sizeof(float))
+    if (from.stride > 1 && from.row_bytes == (int64_t)sizeof(float))
         kernels->matrices->transpose((Matrix){(float *)to.data, to.row_bytes / 4, 1},
                                      (Matrix){(float *)from.data, from.stride, 1}, block->columns,
                                      block->rows);

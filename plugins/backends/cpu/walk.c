@@ -7,6 +7,7 @@ enum {
     /* Where columns are far apart, blocks are this narrow, so that the next rows find them cached.
      */
     SCATTERED_COLUMNS = 128,
+    SMALL_BLOCK = 256, /* elements that take less time than the step to the next block */
 };
 
 /* Axis 0 is the columns and axis 1 the rows: the order is the reverse of a shape's. */
@@ -14,6 +15,7 @@ typedef struct Walk {
     int operands, axes;
     int64_t sizes[MAX_AXES];
     int64_t strides[MAX_AXES][MAX_OPERANDS];
+    int64_t layers, layer_strides[MAX_OPERANDS]; /* an axis that is walked within each task */
     const ThView *const *views;
     int64_t rows; /* over all axes but the columns */
     int64_t task_rows, task_columns, column_tasks;
@@ -55,6 +57,18 @@ static void find_axes(Walk *w) {
         add_axis(w, 1, unit);
 }
 
+/* If the rows are few and short, the next axis takes their place. */
+static void find_layers(Walk *w) {
+    w->layers = 1;
+    if (w->axes < 3 || w->sizes[0] * w->sizes[1] > SMALL_BLOCK || w->sizes[2] <= w->sizes[1])
+        return;
+    w->layers = w->sizes[1];
+    memcpy(w->layer_strides, w->strides[1], sizeof w->layer_strides);
+    size_t later_axes = (size_t)--w->axes - 1;
+    memmove(&w->sizes[1], &w->sizes[2], later_axes * sizeof w->sizes[0]);
+    memmove(&w->strides[1], &w->strides[2], later_axes * sizeof w->strides[0]);
+}
+
 static void size_tasks(Walk *w) {
     int64_t widest = TASK_ELEMENTS;
     w->rows = 1;
@@ -65,7 +79,7 @@ static void size_tasks(Walk *w) {
             widest = SCATTERED_COLUMNS;
     w->task_columns = th_min_int(w->sizes[0], widest);
     w->column_tasks = th_ceil_div(w->sizes[0], w->task_columns);
-    w->task_rows = TASK_ELEMENTS / w->task_columns;
+    w->task_rows = TASK_ELEMENTS / (w->task_columns * w->layers);
 }
 
 /* A row of a walk, and where it starts in each operand. */
@@ -87,6 +101,19 @@ static void advance_rows(const Walk *w, Position *position, int64_t rows) {
     }
 }
 
+static void map_layers(const Walk *w, const Position *position, int64_t rows, int64_t columns) {
+    Block block = {rows, columns};
+    for (int64_t layer = 0; layer < w->layers; layer++) {
+        for (int i = 0; i < w->operands; i++) {
+            int64_t size = th_dtype_size(w->views[i]->dtype);
+            int64_t offset = position->offsets[i] + layer * w->layer_strides[i];
+            block.operands[i] = (Operand){(char *)w->views[i]->data + offset * size,
+                                          w->strides[1][i] * size, w->strides[0][i]};
+        }
+        w->map(&block, w->context);
+    }
+}
+
 static void walk_task(const void *job, int64_t task, int64_t thread) {
     (void)thread;
     const Walk *w = job;
@@ -96,16 +123,11 @@ static void walk_task(const void *job, int64_t task, int64_t thread) {
     move(w, &position, 0, column);
     for (int64_t axis = 1, rest = row; rest; rest /= w->sizes[axis++])
         move(w, &position, (int)axis, rest % w->sizes[axis]);
-    Block block = {.columns = th_min_int(w->task_columns, w->sizes[0] - column)};
-    for (int64_t left = th_min_int(w->task_rows, w->rows - row); left; left -= block.rows) {
-        block.rows = th_min_int(left, w->sizes[1] - position.along[1]);
-        for (int i = 0; i < w->operands; i++) {
-            int64_t size = th_dtype_size(w->views[i]->dtype);
-            block.operands[i] = (Operand){(char *)w->views[i]->data + position.offsets[i] * size,
-                                          w->strides[1][i] * size, w->strides[0][i]};
-        }
-        w->map(&block, w->context);
-        advance_rows(w, &position, block.rows);
+    int64_t columns = th_min_int(w->task_columns, w->sizes[0] - column);
+    for (int64_t left = th_min_int(w->task_rows, w->rows - row), rows; left; left -= rows) {
+        rows = th_min_int(left, w->sizes[1] - position.along[1]);
+        map_layers(w, &position, rows, columns);
+        advance_rows(w, &position, rows);
     }
 }
 
@@ -114,6 +136,7 @@ void walk(Pool *pool, const ThView *const *views, int count, Map *map, const voi
         return;
     Walk w = {.operands = count, .views = views, .map = map, .context = context};
     find_axes(&w);
+    find_layers(&w);
     size_tasks(&w);
     pool_run(pool, th_ceil_div(w.rows, w.task_rows) * w.column_tasks, walk_task, &w);
 }

@@ -98,8 +98,7 @@ INLINE void transpose_square(Matrix to, Matrix from, int64_t rows, int64_t colum
 static void transpose(Matrix to, Matrix from, int64_t rows, int64_t columns) {
     for (int64_t row = 0; row < rows; row += LANES)
         for (int64_t column = 0; column < columns; column += LANES) {
-            Matrix target = matrix_from(matrix_transposed(to), row, column);
-            target = matrix_transposed(target);
+            Matrix target = {to.data + column * to.row_stride + row, to.row_stride, 1};
             Matrix source = matrix_from(from, row, column);
             if (row + LANES <= rows && column + LANES <= columns)
                 transpose_square(target, source, LANES, LANES);

@@ -30,7 +30,6 @@
 #endif
 
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 16")
 #define VECTOR_OF(Type) Type __attribute__((vector_size(LANES * sizeof(Type))))
 
 typedef VECTOR_OF(float) Floats;
@@ -44,8 +43,10 @@ typedef Floats UnalignedFloats __attribute__((aligned(4)));
 
 #define CONVERT(vector, Type) __builtin_convertvector(vector, Type)
 #ifdef __clang__
+#define UNROLLED _Pragma("clang loop unroll(full)")
 #define SHUFFLE(a, b, lanes) __builtin_shufflevector(a, b, lanes)
 #else
+#define UNROLLED _Pragma("GCC unroll 16")
 #define SHUFFLE(a, b, lanes) __builtin_shuffle(a, b, (Ints){lanes})
 #endif
 
