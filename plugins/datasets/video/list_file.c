@@ -150,7 +150,9 @@ static char find_separator(char *line, int length) {
         if (memchr(line, '\t', (size_t)length))
             return '\t';
         char next = at[ending + strspn(at + ending, "\" ")];
-        return next && strchr(",;|", next) ? next : ' ';
+        if (next && strchr(",;|", next))
+            return next;
+        return ' ';
     }
     return 0;
 }
