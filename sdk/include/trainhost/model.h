@@ -21,7 +21,8 @@ typedef struct ThFigure {
 
 #define TH_PLAIN_SUM (-1.0)
 
-/* Adds weight * sum / count to the loss. Terms of one name are totalled together. */
+/* Adds weight * sum / count to the loss. Terms of one name are totalled together, and those
+ * without a name by their order, so name any that may be absent. */
 static inline void th_loss_term(ThScope s, const char *name, ThTensor sum, double count,
                                 double weight) {
     s.graph->api->figure(s, &(ThFigure){sizeof(ThFigure), name, sum, count, weight, true});
@@ -70,9 +71,8 @@ typedef struct ThInput {
     size_t size;
     const char *name;
     ThDtype dtype;
-    ThShape example;     /* a batch must match its rank. Stands in for a batch where there is none */
-    const char *help;    /* for the message when it is missing */
-    const char *instead; /* another field that makes this one unnecessary, or NULL */
+    ThShape example;  /* a batch must match its rank. Stands in for a batch where there is none */
+    const char *help; /* for the message when it is missing */
     bool optional;
 } ThInput;
 

@@ -48,7 +48,7 @@ static inline ThTensor th_state_like(const ThParameter *parameter, const char *n
                         .dtype = TH_F32,
                         .shape = parameter->whole_shape,
                         .flags = TH_PER_ELEMENT};
-    return parameter->scope.graph->api->variable(parameter->scope, name, &state);
+    return th_flatten(parameter->scope.graph->api->variable(parameter->scope, name, &state), 0);
 }
 
 /* The sum over a whole parameter of something computed on its shard. */

@@ -25,7 +25,11 @@ enum {
 };
 
 typedef int32_t ThLevel;
-enum { TH_INFO = 1, TH_WARNING = 2, TH_PROGRESS = 3 /* replaces the last such line on a terminal */ };
+enum {
+    TH_INFO = 1,
+    TH_WARNING = 2,
+    TH_PROGRESS = 3 /* replaces the last such line on a terminal */
+};
 
 /* The host's services. The pointer given to `start` is valid until `stop` returns. */
 typedef struct ThHost ThHost;
@@ -41,7 +45,9 @@ struct ThHost {
     /* Any thread. Adds every tensor of a tensor file to `batch`. */
     ThStatus (*read_tensors)(const ThHost *host, const char *path, ThBatch *batch, ThError *error);
     /* Facts, such as "classes", go from a dataset's `start` to the model's and are stored with the
-     * weights. `fact` gives NULL for an unknown one; its text lives until the fact is set again. */
+     * weights. The host adds one for each field of the first batch: "field.video" might be
+     * "uint8 [8,5,32,32,3]". `fact` gives NULL for an unknown one; its text lives until it is set
+     * again. */
     ThStatus (*set_fact)(const ThHost *host, const char *name, const char *text, ThError *error);
     const char *(*fact)(const ThHost *host, const char *name);
     /* An optional table named "owner.name/revision", or NULL. */
@@ -68,6 +74,23 @@ static inline ThStatus th_set_fact_number(const ThHost *host, const char *name, 
 static inline double th_fact_number(const ThHost *host, const char *name, double fallback) {
     const char *text = host->fact(host, name);
     return text ? strtod(text, NULL) : fallback;
+}
+
+/* Reads a fact "field.<name>", as an array without data. Its dtype is 0 if there is no such field.
+ */
+static inline ThArray th_fact_field(const ThHost *host, const char *name) {
+    char key[256];
+    snprintf(key, sizeof key, "field.%s", name);
+    const char *text = host->fact(host, key), *at = text ? strstr(text, " [") : NULL;
+    ThArray field = {NULL, 0, {0, {0}}};
+    for (ThDtype dtype = TH_BOOL; at && th_dtype_size(dtype); dtype++)
+        if (!strncmp(text, th_dtype_name(dtype), (size_t)(at - text)) &&
+            !th_dtype_name(dtype)[at - text])
+            field.dtype = dtype;
+    for (at = at ? at + 1 : NULL; at && at[1] != ']' && field.shape.rank < TH_MAX_RANK;
+         at = strchr(at + 1, ','))
+        field.shape.dims[field.shape.rank++] = strtoll(at + 1, NULL, 10);
+    return field;
 }
 
 /* The first fields of every kind's table; all but `size` are optional.
@@ -110,9 +133,13 @@ typedef const ThPlugin *(*ThEntry)(void);
     TH_EXPORT const ThPlugin *trainhost_plugin(void);                                              \
     const ThPlugin *trainhost_plugin(void) {                                                       \
         static const Table th_table = {.size = sizeof(Table), __VA_ARGS__};                        \
-        static const ThPlugin th_plugin = {                                                        \
-            sizeof(ThPlugin), TH_ABI_MAJOR, TH_ABI_MINOR, (kind),                                  \
-            (name),           &th_table,    TH_OPTION_TABLE(Type, options)};                       \
+        static const ThPlugin th_plugin = {sizeof(ThPlugin),                                       \
+                                           TH_ABI_MAJOR,                                           \
+                                           TH_ABI_MINOR,                                           \
+                                           (kind),                                                 \
+                                           (name),                                                 \
+                                           &th_table,                                              \
+                                           TH_OPTION_TABLE(Type, options)};                        \
         return &th_plugin;                                                                         \
     }
 

@@ -1,0 +1,22 @@
+#include "plugins/clips.h"
+
+#define MEDIA_PLUGIN "ffmpeg"
+
+bool clips_can_be_written(const Host *host) {
+    return registry_has(&host->registry, MEDIA_PLUGIN);
+}
+
+ThStatus clip_write(Host *host, const char *path, const ThArray *frames, double frames_per_second,
+                    ThError *error) {
+    if (!clips_can_be_written(host))
+        return th_refuse(error,
+                         "cannot write %s: this build has no " MEDIA_PLUGIN ".so; install "
+                         "FFmpeg's development libraries and build again",
+                         path);
+    Instance media;
+    ThStatus status = instance_start_named(&media, host, TH_KIND_MEDIA, MEDIA_PLUGIN, NULL, error);
+    if (status == TH_OK)
+        status = media.plugin->media.write_clip(media.self, path, frames, frames_per_second, error);
+    instance_stop(&media);
+    return status;
+}

@@ -1,0 +1,31 @@
+/* What a command's plugins share: the config, the loaded files and the services of ThHost. */
+#ifndef CORE_PLUGINS_HOST_H
+#define CORE_PLUGINS_HOST_H
+
+#include "config/options.h"
+#include "plugins/registry.h"
+
+typedef struct Host {
+    ThHost services; /* first, so that a ThHost * is a Host * */
+    Config config;
+    Registry registry;
+    json_t *facts; /* an object of strings */
+    const char *device;
+    Pool pool;
+} Host;
+
+/* With the config at `config_path`, or an empty one for NULL. Call host_close whatever the result.
+ */
+ThStatus host_open(Host *host, const char *config_path, ThError *error);
+void host_close(Host *host);
+
+/* Puts the default loggers into a config that lists none, so that --set can reach them. */
+ThStatus host_default_loggers(Host *host, ThError *error);
+/* Loads a plugin named on the command line, and names it in the config where that names none. */
+ThStatus host_add_plugin(Host *host, const char *argument, ThError *error);
+/* Checks the top level of the config, once it is final, and takes the output, seed and device. */
+ThStatus host_read_settings(Host *host, ThError *error);
+
+extern const ThOptionTable host_options;
+
+#endif

@@ -1,0 +1,59 @@
+/* Finding plugin files, loading them and checking their versions. */
+#ifndef CORE_PLUGINS_REGISTRY_H
+#define CORE_PLUGINS_REGISTRY_H
+
+#include <trainhost/averager.h>
+#include <trainhost/backend.h>
+#include <trainhost/communicator.h>
+#include <trainhost/dataset.h>
+#include <trainhost/logger.h>
+#include <trainhost/media.h>
+#include <trainhost/model.h>
+#include <trainhost/optimizer.h>
+
+#include "support/memory.h"
+#include "support/paths.h"
+
+typedef struct Plugin {
+    ThKind kind;
+    const char *name;
+    const char *path;
+    void *library;
+    ThOptionTable options;
+    union { /* a copy at this host's size: what an older plugin lacks is zero */
+        ThTableHead head;
+        ThModel model;
+        ThDataset dataset;
+        ThOptimizer optimizer;
+        ThScheduler scheduler;
+        ThAverager averager;
+        ThLogger logger;
+        ThBackend backend;
+        ThCommunicator communicator;
+        ThMedia media;
+    };
+} Plugin;
+
+/* Zero is an empty registry. Plugins live until it is freed. */
+typedef struct Registry {
+    LIST(Plugin *) plugins;
+    Pool pool;
+} Registry;
+
+void registry_free(Registry *registry);
+
+ThStatus registry_load_file(Registry *registry, const char *path, const Plugin **plugin,
+                            ThError *error);
+/* As --plugin does: a path, or a bare name in the working directory or the search folders. */
+ThStatus registry_load_argument(Registry *registry, const char *argument, const Plugin **plugin,
+                                ThError *error);
+/* One that is loaded, else NAME.so in the search folders. A kind of 0 takes any. */
+ThStatus registry_find(Registry *registry, ThKind kind, const char *name, const Plugin **plugin,
+                       ThError *error);
+bool registry_has(const Registry *registry, const char *name);
+/* Loads all that the search folders hold, and warns of each file that will not load. */
+void registry_load_all(Registry *registry);
+
+const char *kind_name(ThKind kind);
+
+#endif
