@@ -1,0 +1,238 @@
+#include "graph/graph.h"
+
+#include "formats/convert.h"
+#include "graph/submodels.h"
+
+/* ---- Failures ---- */
+
+ThTensor graph_failed_tensor(Graph *graph) {
+    return (ThTensor){&graph->handle, 0};
+}
+
+ThTensor graph_out_of_memory(Graph *graph) {
+    if (graph->status == TH_OK)
+        graph->status = th_fail(&graph->error, "out of memory while recording a graph");
+    graph->setup.pass.failed = true;
+    return graph_failed_tensor(graph);
+}
+
+ThTensor graph_reject(ThScope s, const char *format, ...) {
+    Graph *graph = (Graph *)s.graph;
+    if (graph->status != TH_OK)
+        return graph_failed_tensor(graph);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(graph->error.message, sizeof graph->error.message, format, arguments);
+    va_end(arguments);
+    graph->status = th_within(graph->scopes.items[s.id].path, TH_BAD_INPUT, &graph->error);
+    graph->setup.pass.failed = true;
+    return graph_failed_tensor(graph);
+}
+
+ThStatus graph_check(Graph *graph, ThError *error) {
+    if (graph->region != 0)
+        graph_reject(graph_root(graph), "a th_when has no th_otherwise");
+    if (graph->status != TH_OK)
+        *error = graph->error;
+    return graph->status;
+}
+
+void *graph_allocate(Graph *graph, int64_t count, size_t item_size) {
+    void *memory = graph->status == TH_OK ? pool_allocate(&graph->pool, count, item_size) : NULL;
+    if (!memory)
+        graph_out_of_memory(graph);
+    return memory;
+}
+
+/* ---- Scopes ---- */
+
+ThScope graph_root(Graph *graph) {
+    return (ThScope){&graph->handle, 0};
+}
+
+const char *graph_path(ThScope s, const char *name) {
+    Graph *graph = (Graph *)s.graph;
+    if (graph->status != TH_OK)
+        return "";
+    const char *parent = graph->scopes.items[s.id].path;
+    char *path = graph_allocate(graph, (int64_t)(strlen(parent) + strlen(name) + 2), 1);
+    if (!path)
+        return "";
+    stpcpy(stpcpy(stpcpy(path, parent), parent[0] && name[0] ? "." : ""), name);
+    return path;
+}
+
+ThScope graph_scope(ThScope parent, const char *name, bool is_block) {
+    Graph *graph = (Graph *)parent.graph;
+    const char *path = graph_path(parent, name);
+    if (graph->status != TH_OK)
+        return graph_root(graph);
+    Scope outer = graph->scopes.items[parent.id];
+    if (LIST_PUSH(graph->scopes, (Scope){path, is_block ? path : outer.block, outer.frame}))
+        return (ThScope){parent.graph, graph->scopes.count - 1};
+    graph_out_of_memory(graph);
+    return graph_root(graph);
+}
+
+/* ---- Nodes ---- */
+
+void graph_sign(Graph *graph, const int64_t *words, int64_t count) {
+    XXH128_hash_t old = graph->signature;
+    graph->signature = XXH3_128bits_withSeed(words, (size_t)count * sizeof *words, old.low64);
+    graph->signature.high64 += 31 * old.high64;
+}
+
+static int64_t append_shape(int64_t *words, int64_t count, const ThShape *shape) {
+    words[count++] = shape->rank;
+    for (int64_t axis = 0; axis < shape->rank; axis++)
+        words[count++] = shape->dims[axis];
+    return count;
+}
+
+static void sign_node(Graph *graph, const Node *node) {
+    const ThAttributes *a = &node->attributes;
+    int64_t words[128] = {node->code,
+                          (int64_t)(intptr_t)node->op,
+                          (intptr_t)node->variable,
+                          node->region,
+                          node->input_count,
+                          a->axis,
+                          a->start,
+                          a->count,
+                          a->dtype,
+                          a->flags};
+    memcpy(&words[10], &a->value, sizeof a->value);
+    int64_t count = append_shape(words, 11, &a->shape);
+    for (int64_t i = 0; i < TH_MAX_OUTPUTS; i++) {
+        if (!th_present(node->outputs[i]))
+            continue;
+        const Value *value = value_of(node->outputs[i]);
+        words[count++] = 2 * value->type.dtype + value->needs_gradient;
+        words[count++] = node->defined_as ? node->defined_as[i].id : 0;
+        count = append_shape(words, count, &value->type.shape);
+    }
+    for (int64_t i = 0; i < node->input_count; i++) {
+        if (count == TH_COUNT(words)) {
+            graph_sign(graph, words, count);
+            count = 0;
+        }
+        words[count++] = node->inputs[i].id;
+    }
+    graph_sign(graph, words, count);
+}
+
+static bool passes_gradient(const Node *node) {
+    if (node->code == NODE_VARIABLE)
+        return node->variable->gradient != NULL;
+    bool any = false;
+    for (int64_t i = 0; i < node->input_count; i++)
+        any |= th_present(node->inputs[i]) && value_of(node->inputs[i])->needs_gradient;
+    return any && node->code != TH_OP_STOP_GRADIENT;
+}
+
+ThTensor graph_add_node(Graph *graph, Node node, const ThType *types, ThTensor *outputs) {
+    if (graph->status != TH_OK)
+        return graph_failed_tensor(graph);
+    if (!(node.inputs = pool_copy(&graph->pool, node.inputs, node.input_count, sizeof(ThTensor))))
+        return graph_out_of_memory(graph);
+    node.region = node.code < 0 ? 0 : graph->region;
+    bool needs_gradient = passes_gradient(&node);
+    for (int64_t i = 0, bytes; i < (outputs ? TH_MAX_OUTPUTS : 1); i++) {
+        Value value = {types[i], graph->nodes.count, needs_gradient};
+        if (i > 0 && !value.type.dtype)
+            continue;
+        if (!tensor_bytes(&value.type.shape, value.type.dtype, &bytes))
+            return graph_reject((ThScope){&graph->handle, node.scope},
+                                "a tensor would have an impossible type, rank or size");
+        value.type.dtype = device_dtype(graph->setup.device, value.type.dtype);
+        value.needs_gradient &= th_dtype_is_float(value.type.dtype);
+        if (!LIST_PUSH(graph->values, value))
+            return graph_out_of_memory(graph);
+        node.outputs[i] = (ThTensor){&graph->handle, graph->values.count - 1};
+    }
+    if (!LIST_PUSH(graph->nodes, node))
+        return graph_out_of_memory(graph);
+    sign_node(graph, &node);
+    if (outputs)
+        memcpy(outputs, node.outputs, sizeof node.outputs);
+    return node.outputs[0];
+}
+
+/* ---- The table that plugins call through ---- */
+
+static const ThPass *get_pass(ThScope s) {
+    return &((Graph *)s.graph)->setup.pass;
+}
+
+static void reject(ThScope s, const char *message) {
+    graph_reject(s, "%s", message);
+}
+
+static void *scratch(ThScope s, int64_t bytes) {
+    if (bytes < 0)
+        graph_reject(s, "a size is negative");
+    return graph_allocate((Graph *)s.graph, bytes, 1);
+}
+
+static void describe(ThTensor x, ThTensorInfo *info) {
+    info->scope = graph_root(graph_of(x));
+    if (graph_of(x)->status != TH_OK)
+        return;
+    info->dtype = value_of(x)->type.dtype;
+    info->shape = value_of(x)->type.shape;
+    info->needs_gradient = value_of(x)->needs_gradient;
+    info->scope.id = node_of(x)->scope;
+}
+
+static ThTensor loss_scale(ThScope s) {
+    return ((Graph *)s.graph)->loss_scale;
+}
+
+static const ThGraphApi api = {
+    .size = sizeof api,
+    .pass = get_pass,
+    .reject = reject,
+    .scratch = scratch,
+    .scope = graph_scope,
+    .describe = describe,
+    .value = graph_value,
+    .input = graph_input,
+    .constant = graph_constant,
+    .draw = graph_draw,
+    .variable = graph_variable,
+    .loss_scale = loss_scale,
+    .apply = graph_apply,
+    .when = graph_when,
+    .otherwise = graph_otherwise,
+    .assign = graph_assign,
+    .update = graph_update,
+    .output = graph_output,
+    .trace = graph_trace,
+    .figure = graph_figure,
+    .submodel = graph_submodel,
+};
+
+void graph_begin(Graph *graph, GraphSetup setup) {
+    *graph = (Graph){.handle = {&api}, .setup = setup};
+    graph->setup.pass.size = sizeof(ThPass);
+    if (!LIST_PUSH(graph->values, (Value){.node = 0}) ||
+        !LIST_PUSH(graph->scopes, (Scope){"", "", NULL}) ||
+        !LIST_PUSH(graph->regions, (Region){0, TH_NONE}))
+        graph_out_of_memory(graph);
+    /* Now, since a constant first made by a gradient would be frozen into the plan. */
+    graph->loss_scale = th_scalar(graph_root(graph), 1);
+}
+
+void graph_free(Graph *graph) {
+    LIST_FREE(graph->nodes);
+    LIST_FREE(graph->values);
+    LIST_FREE(graph->scopes);
+    LIST_FREE(graph->regions);
+    LIST_FREE(graph->writes);
+    LIST_FREE(graph->seeds);
+    LIST_FREE(graph->figures);
+    LIST_FREE(graph->outputs);
+    LIST_FREE(graph->traces);
+    name_map_free(&graph->leaves);
+    pool_free(&graph->pool);
+}

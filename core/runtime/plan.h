@@ -1,0 +1,65 @@
+/* A plan is a graph made ready to run: the kernels to launch, in order, and the place of every
+ * tensor in one arena. It serves every recording that has the same signature. */
+#ifndef CORE_RUNTIME_PLAN_H
+#define CORE_RUNTIME_PLAN_H
+
+#include "graph/graph.h"
+
+enum { ARENA_ALIGNMENT = 256 };
+
+typedef struct Buffer {
+    Variable *variable; /* NULL if it lies in the arena */
+    bool is_feed;       /* in the first `feed_bytes` of the arena, which are uploaded together */
+    int64_t bytes, offset;
+    int64_t first_step, last_step; /* that touch it; -1 if none does */
+} Buffer;
+
+/* Where the first element of a view lies. Buffer -1 is an absent tensor. */
+typedef struct Location {
+    int64_t buffer, byte_offset;
+} Location;
+
+typedef struct Step {
+    ThCall call;
+    ThView *views; /* the call's inputs, then its outputs; `data` is set before each launch */
+    Location *locations;
+    Location workspace;
+    const void *kernel;
+    ThKernel custom_kernel;
+    int64_t region;
+    const char *module, *name;
+} Step;
+
+typedef struct Feed {
+    int64_t node;
+    int64_t offset;
+} Feed;
+
+/* A region runs if its parent does and its flag, a byte among the feeds, is set. */
+typedef struct Gate {
+    int64_t parent, flag_offset;
+    bool is_open;
+} Gate;
+
+typedef struct Plan {
+    XXH128_hash_t key;
+    LIST(Step) steps;
+    LIST(Buffer) buffers;
+    LIST(Feed) feeds;
+    LIST(Variable *) targets;
+    Gate *gates;
+    int64_t gate_count;
+    char *staging; /* the feeds, as they are uploaded */
+    int64_t feed_bytes, arena_bytes;
+    Pool pool;
+} Plan;
+
+/* Drops dead work, resolves views, prepares kernels and assigns memory. The graph must hold its
+ * backward pass already. Call plan_free whatever the result. */
+ThStatus plan_make(Plan *plan, const Graph *graph, ThError *error);
+void plan_free(Plan *plan);
+
+/* arena.c: gives each buffer of the arena an offset, reusing the space of those that have died. */
+ThStatus plan_assign_memory(Plan *plan, ThError *error);
+
+#endif

@@ -1,0 +1,162 @@
+#include "runtime/variables.h"
+
+#include <trainhost/scalar.h>
+
+enum { ALIGNMENT = 256 };
+
+struct Slab {
+    struct Slab *next;
+    void *memory;
+};
+
+Store store_new(const Device *device) {
+    return (Store){.device = device};
+}
+
+void store_free(Store *store) {
+    for (struct Slab *slab = store->slabs; slab; slab = slab->next)
+        device_release(store->device, slab->memory);
+    LIST_FREE(store->variables);
+    name_map_free(&store->by_name);
+    pool_free(&store->pool);
+    store->slabs = NULL;
+}
+
+Variable *store_find(const Store *store, const char *name) {
+    int64_t index = name_map_find(&store->by_name, name);
+    return index < 0 ? NULL : store->variables.items[index];
+}
+
+Variable *store_declare(Store *store, const char *name, ThDtype dtype, ThShape shape) {
+    Variable *variable = POOL_NEW(&store->pool, Variable, 1);
+    if (!variable || !(name = pool_copy_text(&store->pool, name)))
+        return NULL;
+    *variable = (Variable){.name = name,
+                           .role = TH_STATE,
+                           .declared_dtype = dtype,
+                           .dtype = device_dtype(store->device, dtype),
+                           .shape = shape,
+                           .block = ""};
+    bool is_added = LIST_PUSH(store->variables, variable) &&
+                    name_map_put(&store->by_name, name, store->variables.count - 1);
+    return is_added ? variable : NULL;
+}
+
+int64_t variable_count(const Variable *variable) {
+    return th_shape_count(&variable->shape);
+}
+
+int64_t variable_bytes(const Variable *variable) {
+    return variable_count(variable) * th_dtype_size(variable->dtype);
+}
+
+static int64_t padded_bytes(const Variable *variable) {
+    return th_ceil_div(th_max_int(variable_bytes(variable), 1), ALIGNMENT) * ALIGNMENT;
+}
+
+int64_t store_bytes(const Store *store) {
+    int64_t bytes = 0;
+    for (int64_t i = 0; i < store->variables.count; i++)
+        bytes += padded_bytes(store->variables.items[i]);
+    return bytes;
+}
+
+ThStatus store_allocate(Store *store, ThError *error) {
+    int64_t bytes = 0;
+    for (int64_t i = 0; i < store->variables.count; i++)
+        bytes += store->variables.items[i]->data ? 0 : padded_bytes(store->variables.items[i]);
+    if (!bytes)
+        return TH_OK;
+    struct Slab *slab = POOL_NEW(&store->pool, struct Slab, 1);
+    if (!slab)
+        return th_out_of_memory(error);
+    TH_TRY(device_allocate(store->device, bytes, &slab->memory, error));
+    slab->next = store->slabs;
+    store->slabs = slab;
+    char *next = slab->memory;
+    for (int64_t i = 0; i < store->variables.count; i++) {
+        Variable *variable = store->variables.items[i];
+        if (!variable->data) {
+            variable->data = next;
+            next += padded_bytes(variable);
+        }
+    }
+    return TH_OK;
+}
+
+static double truncated_normal(const ThInit *init, uint64_t key, uint64_t index) {
+    double value = init->scale * th_random_normal(key, index);
+    for (uint64_t attempt = 0; init->limit > 0 && fabs(value) > init->limit; attempt++) {
+        /* Uniform within the limits, thinned to the normal's shape: quick however tight they are.
+         */
+        uint64_t retry = th_random_fork(th_random_fork(key, index), attempt);
+        double candidate = init->limit * (2 * th_random_uniform(retry, 0) - 1);
+        if (th_random_uniform(retry, 1) < exp(-0.5 * pow(candidate / init->scale, 2)))
+            value = candidate;
+    }
+    return value;
+}
+
+static double initial_value(const ThInit *init, uint64_t key, int64_t index) {
+    switch (init->kind) {
+    case TH_INIT_UNIFORM: return init->scale * (2 * th_random_uniform(key, (uint64_t)index) - 1);
+    case TH_INIT_NORMAL: return truncated_normal(init, key, (uint64_t)index);
+    case TH_INIT_TABLE: return init->table(init->context, index);
+    default: return init->scale;
+    }
+}
+
+ThStatus variable_initialise(const Device *device, const Variable *variable, uint64_t seed,
+                             ThError *error) {
+    enum { PIECE = 8192 };
+    uint64_t key = th_random_named(th_random_named(seed, "init"), variable->name);
+    /* Rounded as a file would hold them, so that all back ends start from the same weights. */
+    ThDtype dtype = variable->declared_dtype == TH_F32 ? TH_F32 : TH_F64;
+    union {
+        float narrow[PIECE];
+        double wide[PIECE];
+    } piece;
+    for (int64_t done = 0, count = variable_count(variable); done < count; done += PIECE) {
+        int64_t now = th_min_int(count - done, PIECE);
+        bool is_as_before = done > 0 && variable->init.kind == TH_INIT_CONSTANT;
+        for (int64_t i = 0; i < now && !is_as_before; i++)
+            th_store(&piece, dtype, i, initial_value(&variable->init, key, done + i));
+        TH_TRY(device_upload(device, (char *)variable->data + done * th_dtype_size(variable->dtype),
+                             variable->dtype, &piece, dtype, now, error));
+    }
+    return TH_OK;
+}
+
+ThStatus store_initialise(Store *store, uint64_t seed, ThError *error) {
+    TH_TRY(store_allocate(store, error));
+    for (int64_t i = 0; i < store->variables.count; i++)
+        TH_TRY(variable_initialise(store->device, store->variables.items[i], seed, error));
+    return TH_OK;
+}
+
+ThStatus variable_write(const Device *device, const Variable *variable, ThDtype dtype,
+                        const void *from, ThError *error) {
+    return device_upload(device, variable->data, variable->dtype, from, dtype,
+                         variable_count(variable), error);
+}
+
+ThStatus variable_read(const Device *device, const Variable *variable, ThDtype dtype, void *to,
+                       ThError *error) {
+    return device_download(device, to, dtype, variable->data, variable->dtype,
+                           variable_count(variable), error);
+}
+
+ThStatus variable_load(const Device *device, const Variable *variable, const TensorFile *file,
+                       const TensorEntry *entry, ThError *error) {
+    void *data = NEW(char, variable_bytes(variable));
+    ThStatus status = data ? tensor_file_read(file, entry, variable->dtype, data, error)
+                           : th_out_of_memory(error);
+    if (status == TH_OK)
+        status = variable_write(device, variable, variable->dtype, data, error);
+    memory_free(data);
+    return status;
+}
+
+ThStatus variable_fetch(const void *device, const TensorToWrite *tensor, void *to, ThError *error) {
+    return variable_read(device, tensor->origin, tensor->array.dtype, to, error);
+}
