@@ -1,0 +1,112 @@
+#include "cli/command.h"
+
+#include "support/names.h"
+
+static const Flag config_flags[] = {
+    {"--config", "FILE", "The run's configuration, in JSON"},
+    {"--set", "KEY=VALUE", "Overrides a key, as in train.steps=100", .repeatable = true},
+    {"--plugin", "FILE", "Loads a plugin, and uses it where the config names none",
+     .repeatable = true},
+    {"--threads", "N", "Limits the threads; by default one for each core"},
+    {0},
+};
+
+/* The command's own flags, then the shared ones; NULL past the last. */
+static const Flag *flag_at(const Command *command, int64_t index) {
+    for (const Flag *flag = command->flags; flag && flag->name; flag++)
+        if (index-- == 0)
+            return flag;
+    return command->uses_config && index < TH_COUNT(config_flags) - 1 ? &config_flags[index] : NULL;
+}
+
+static ThStatus find_flag(const Command *command, const char *name, const Flag **flag,
+                          ThError *error) {
+    Suggestion suggestion = {.wrong = name};
+    for (int64_t i = 0; (*flag = flag_at(command, i)); i++) {
+        if (!strcmp((*flag)->name, name))
+            return TH_OK;
+        suggestion_offer(&suggestion, (*flag)->name);
+    }
+    const char *hint = suggestion_hint(&suggestion);
+    return th_refuse(error, "%s has no option %s%s", command->name, name,
+                     hint[0] ? hint : "; see --help");
+}
+
+/* Reads "--flag", "--flag=value" or "--flag value" at `*at`, and moves on to its last word. */
+static ThStatus parse_flag(Arguments *arguments, const Command *command, int count, char **words,
+                           int *at, ThError *error) {
+    const char *word = words[*at], *equals = strchr(word, '=');
+    Given given = {.value = equals ? equals + 1 : ""};
+    TH_TRY(find_flag(command, path_format("%.*s", (int)strcspn(word, "="), word).text, &given.flag,
+                     error));
+    const Flag *flag = given.flag;
+    if (flag->value && !equals && *at + 1 < count && strncmp(words[*at + 1], "--", 2) != 0)
+        given.value = words[++*at];
+    if (flag->value && !given.value[0])
+        return th_refuse(error, "%s needs a value: %s %s", flag->name, flag->name, flag->value);
+    if (!flag->value && equals)
+        return th_refuse(error, "%s takes no value", flag->name);
+    return LIST_PUSH(arguments->flags, given) ? TH_OK : th_out_of_memory(error);
+}
+
+ThStatus arguments_parse(Arguments *arguments, const Command *command, int count, char **words,
+                         ThError *error) {
+    *arguments = (Arguments){0};
+    bool takes_flags = true;
+    for (int at = 0; at < count && !arguments->wants_help; at++) {
+        const char *word = words[at];
+        if (takes_flags && !strcmp(word, "--"))
+            takes_flags = false;
+        else if (takes_flags && (!strcmp(word, "--help") || !strcmp(word, "-h")))
+            arguments->wants_help = true;
+        else if (takes_flags && word[0] == '-' && word[1])
+            TH_TRY(parse_flag(arguments, command, count, words, &at, error));
+        else if (!command->inputs)
+            return th_refuse(error, "%s does not take \"%s\"; see --help", command->name, word);
+        else if (!LIST_PUSH(arguments->inputs, word))
+            return th_out_of_memory(error);
+    }
+    const Flag *flag;
+    for (int64_t i = 0; !arguments->wants_help && (flag = flag_at(command, i)); i++)
+        if (flag->required && !argument(arguments, flag->name))
+            return th_refuse(error, "%s needs %s %s", command->name, flag->name, flag->value);
+    return TH_OK;
+}
+
+void arguments_free(Arguments *arguments) {
+    LIST_FREE(arguments->flags);
+    LIST_FREE(arguments->inputs);
+}
+
+const char *argument(const Arguments *arguments, const char *flag) {
+    for (int64_t i = arguments->flags.count - 1; i >= 0; i--)
+        if (!strcmp(arguments->flags.items[i].flag->name, flag))
+            return arguments->flags.items[i].value;
+    return NULL;
+}
+
+ThStatus argument_number(const Arguments *arguments, const char *flag, int64_t least, int64_t most,
+                         int64_t *number, ThError *error) {
+    const char *text = argument(arguments, flag);
+    char *end;
+    if (!text)
+        return TH_OK;
+    *number = strtoll(text, &end, 10);
+    if (*end || *number < least || *number > most)
+        return th_refuse(error, "%s takes a whole number from %lld to %lld, not \"%s\"", flag,
+                         (long long)least, (long long)most, text);
+    return TH_OK;
+}
+
+void command_print_help(const Command *command) {
+    printf("%s.\n\nUsage: trainhost %s [OPTION...] %s\n\n", command->summary, command->name,
+           command->inputs ? command->inputs : "");
+    const Flag *flag;
+    for (int64_t i = 0; (flag = flag_at(command, i)); i++)
+        printf("  %-22s %s%s\n",
+               path_format("%s %s", flag->name, flag->value ? flag->value : "").text, flag->help,
+               flag->required     ? " (required)"
+               : flag->repeatable ? " (repeatable)"
+                                  : "");
+    printf("\nExample:\n  trainhost %s\n", command->example);
+}

@@ -1,0 +1,49 @@
+/* What a command is, and how its arguments reach it. */
+#ifndef CORE_CLI_COMMAND_H
+#define CORE_CLI_COMMAND_H
+
+#include "plugins/host.h"
+
+typedef struct Flag {
+    const char *name;  /* with its dashes */
+    const char *value; /* what stands for its value in the help; NULL for a switch */
+    const char *help;
+    bool required, repeatable;
+} Flag;
+
+typedef struct Given {
+    const Flag *flag;
+    const char *value;
+} Given;
+
+typedef struct Arguments {
+    LIST(Given) flags;
+    LIST(const char *) inputs;
+    bool wants_help;
+} Arguments;
+
+typedef struct Command {
+    const char *name; /* one word or two */
+    const char *summary;
+    const char *inputs; /* what stands for them in the help; NULL if it takes none */
+    const char *example;
+    const Flag *flags; /* ends with a zeroed entry */
+    bool uses_config;  /* takes --config, --set, --plugin and --threads */
+    ThStatus (*run)(Host *host, const Arguments *arguments, ThError *error);
+} Command;
+
+/* Call arguments_free whatever the result. */
+ThStatus arguments_parse(Arguments *arguments, const Command *command, int count, char **words,
+                         ThError *error);
+void arguments_free(Arguments *arguments);
+void command_print_help(const Command *command);
+
+/* NULL if the flag was not given; "" for a switch that was. */
+const char *argument(const Arguments *arguments, const char *flag);
+/* Leaves `number` as it is if the flag was not given. */
+ThStatus argument_number(const Arguments *arguments, const char *flag, int64_t least, int64_t most,
+                         int64_t *number, ThError *error);
+
+extern const Command train_command, grad_command, predict_command, data_command, plugins_command;
+
+#endif

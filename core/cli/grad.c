@@ -1,0 +1,128 @@
+#include "cli/command.h"
+#include "formats/safetensors.h"
+#include "model/comparison.h"
+#include "model/model.h"
+#include "model/weights.h"
+#include "train/settings.h"
+
+typedef struct GradientJob {
+    Model model;
+    Batch batch, expected, results;
+    Store activations;
+} GradientJob;
+
+/* A module that runs several times is known by its first output. */
+static ThStatus keep_activations(void *context, Graph *graph, ThError *error) {
+    Store *store = context;
+    for (int64_t i = 0; i < graph->traces.count; i++) {
+        ThNamedTensor trace = graph->traces.items[i];
+        Path name = path_format("out.%s", trace.name);
+        if (store_find(store, name.text))
+            continue;
+        Variable *variable =
+            store_declare(store, name.text, th_dtype(trace.tensor), th_shape(trace.tensor));
+        if (!variable)
+            return th_out_of_memory(error);
+        graph_write(variable, trace.tensor);
+    }
+    return store_allocate(store, error);
+}
+
+static ThStatus add_number(Batch *results, const char *name, double value, ThError *error) {
+    float *data = th_batch_add(&results->handle, name, TH_F32, TH_SHAPE(1), error);
+    if (data)
+        *data = (float)value;
+    return data ? TH_OK : TH_FAILED;
+}
+
+/* A variable that the pass did not write, as the gradient of an unused parameter, gives zeros. */
+static ThStatus add_variables(Batch *results, const Store *store, ThError *error) {
+    for (int64_t i = 0; i < store->variables.count; i++) {
+        const Variable *variable = store->variables.items[i];
+        void *data = th_batch_add(&results->handle, variable->name, TH_F32, variable->shape, error);
+        if (!data)
+            return TH_FAILED;
+        if (variable->is_written)
+            TH_TRY(variable_read(store->device, variable, TH_F32, data, error));
+    }
+    return TH_OK;
+}
+
+static ThStatus collect_results(GradientJob *job, ThError *error) {
+    Meters *meters = &job->model.meters;
+    TH_TRY(meters_read(meters, error));
+    TH_TRY(add_number(&job->results, "loss", meters->loss, error));
+    for (int64_t i = 0; i < meters->list.count; i++) {
+        const Meter *meter = &meters->list.items[i];
+        if (meter_is_named(meter) && meter->count > 0)
+            TH_TRY(add_number(&job->results, path_format("metric.%s", meter->name).text,
+                              meter->value, error));
+    }
+    TH_TRY(add_variables(&job->results, &job->model.gradients, error));
+    return add_variables(&job->results, &job->activations, error);
+}
+
+static ThStatus compute(GradientJob *job, Host *host, const Arguments *arguments, ThError *error) {
+    const char *batch = argument(arguments, "--batch"), *expect = argument(arguments, "--expect");
+    const char *out = argument(arguments, "--out"), *weights = argument(arguments, "--weights");
+    Model *model = &job->model;
+    TrainSettings settings;
+    int64_t arena_bytes;
+    TH_TRY(settings_read(host, &settings, error));
+    if (out)
+        TH_TRY(folder_check_writable(path_folder(out).text, error));
+    TH_TRY(tensor_file_read_all(batch, &job->batch.handle, error));
+    if (expect)
+        TH_TRY(tensor_file_read_all(expect, &job->expected.handle, error));
+    TH_TRY(model_open(model, host, &job->batch, batch, error));
+    TH_TRY(model_declare_training(model, &job->batch, &arena_bytes, error));
+    weights = weights ? weights : settings.init;
+    TH_TRY(model_allocate(model, !weights, error));
+    if (weights)
+        TH_TRY(weights_load_path(&model->store, weights, error));
+
+    job->activations = store_new(&model->device);
+    TH_TRY(model_run(model,
+                     &(Passes){&job->batch,
+                               1,
+                               {.training = true},
+                               .with_gradients = true,
+                               .inspect = keep_activations,
+                               .context = &job->activations},
+                     error));
+    TH_TRY(collect_results(job, error));
+    if (out) {
+        TH_TRY(folder_make(path_folder(out).text, error));
+        TH_TRY(safetensors_write_batch(out, &job->results.handle, error));
+    }
+    printf("loss %.9g\n", model->meters.loss);
+    return expect ? compare_results(&job->results, &job->expected, error) : TH_OK;
+}
+
+static ThStatus run(Host *host, const Arguments *arguments, ThError *error) {
+    GradientJob job = {.batch = batch_new(), .expected = batch_new(), .results = batch_new()};
+    ThStatus status = compute(&job, host, arguments, error);
+    store_free(&job.activations);
+    model_close(&job.model);
+    batch_clear(&job.batch);
+    batch_clear(&job.expected);
+    batch_clear(&job.results);
+    return status;
+}
+
+const Command grad_command = {
+    .name = "grad",
+    .summary = "Runs one forward and backward pass, to compare with another program's",
+    .example = "grad --config run.json --batch batch.safetensors --out ours.safetensors --expect "
+               "theirs.safetensors",
+    .flags =
+        (const Flag[]){
+            {"--batch", "FILE", "The model's inputs, and any draws as random.<name>",
+             .required = true},
+            {"--out", "FILE", "Where to write loss, grad.*, metric.* and out.*"},
+            {"--expect", "FILE", "Results to compare with; exit status 1 if they differ"},
+            {"--weights", "PATH", "Weights, in place of train.init"},
+            {0}},
+    .uses_config = true,
+    .run = run,
+};

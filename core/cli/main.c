@@ -1,0 +1,100 @@
+#include "cli/command.h"
+#include "support/message.h"
+#include "support/names.h"
+
+static const Command *const commands[] = {&train_command, &predict_command, &grad_command,
+                                          &data_command, &plugins_command};
+
+static void print_overview(FILE *stream) {
+    fputs("trainhost trains neural networks whose parts are plugins.\n\n"
+          "Usage: trainhost COMMAND [OPTION...]    (train, if no command is named)\n\n",
+          stream);
+    for (int64_t i = 0; i < TH_COUNT(commands); i++)
+        fprintf(stream, "  %-16s %s\n", commands[i]->name, commands[i]->summary);
+    fputs("\nEvery command has --help. Example:\n"
+          "  trainhost --plugin dit.so --config run.json\n",
+          stream);
+}
+
+/* `word_count` is how many of the words name it. */
+static ThStatus find_command(int count, char **words, const Command **command, int *word_count,
+                             ThError *error) {
+    Path both = path_format("%s %s", words[0], count > 1 ? words[1] : "");
+    Suggestion suggestion = {.wrong = words[0]};
+    *command = &train_command;
+    *word_count = 0;
+    if (words[0][0] == '-')
+        return TH_OK;
+    for (int64_t i = 0; i < TH_COUNT(commands); i++) {
+        *command = commands[i];
+        *word_count = strchr(commands[i]->name, ' ') ? 2 : 1;
+        if (!strcmp(commands[i]->name, *word_count == 2 ? both.text : words[0]))
+            return TH_OK;
+        suggestion_offer(&suggestion, commands[i]->name);
+    }
+    const char *hint = suggestion_hint(&suggestion);
+    return th_refuse(error, "there is no command \"%s\"%s", words[0],
+                     hint[0] ? hint : "; see --help");
+}
+
+static ThStatus configure(Host *host, const Arguments *arguments, ThError *error) {
+    const Given *flags = arguments->flags.items;
+    TH_TRY(argument_number(arguments, "--threads", 1, 4096, &host->services.threads, error));
+    TH_TRY(host_default_loggers(host, error));
+    for (int64_t i = 0; i < arguments->flags.count; i++)
+        if (!strcmp(flags[i].flag->name, "--set"))
+            TH_TRY(config_override(&host->config, flags[i].value, error));
+    for (int64_t i = 0; i < arguments->flags.count; i++)
+        if (!strcmp(flags[i].flag->name, "--plugin"))
+            TH_TRY(host_add_plugin(host, flags[i].value, error));
+    return host_read_settings(host, error);
+}
+
+static ThStatus run_command(const Command *command, const Arguments *arguments, ThError *error) {
+    if (arguments->wants_help) {
+        command_print_help(command);
+        return TH_OK;
+    }
+    Host host;
+    ThStatus status = host_open(&host, argument(arguments, "--config"), error);
+    if (status == TH_OK)
+        status = configure(&host, arguments, error);
+    if (status == TH_OK)
+        status = command->run(&host, arguments, error);
+    host_close(&host);
+    return status;
+}
+
+static ThStatus run(int count, char **words, ThError *error) {
+    if (!strcmp(words[0], "--help") || !strcmp(words[0], "-h") || !strcmp(words[0], "help")) {
+        print_overview(stdout);
+        return TH_OK;
+    }
+    if (!strcmp(words[0], "--version")) {
+        printf("trainhost %s (plugin ABI %d.%d)\n", TRAINHOST_VERSION, TH_ABI_MAJOR, TH_ABI_MINOR);
+        return TH_OK;
+    }
+    const Command *command;
+    int named;
+    TH_TRY(find_command(count, words, &command, &named, error));
+    Arguments arguments;
+    ThStatus status = arguments_parse(&arguments, command, count - named, words + named, error);
+    if (status == TH_OK)
+        status = run_command(command, &arguments, error);
+    arguments_free(&arguments);
+    return status;
+}
+
+int main(int count, char **words) {
+    if (count < 2) {
+        print_overview(stderr);
+        return TH_BAD_INPUT;
+    }
+    ThError error = {"a plugin failed without giving a reason"};
+    ThStatus status = run(count - 1, words + 1, &error);
+    if (status == TH_OK && fflush(stdout) != 0)
+        status = th_fail(&error, "cannot write to standard output");
+    if (status != TH_OK)
+        message_error(&error);
+    return status;
+}

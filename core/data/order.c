@@ -1,0 +1,121 @@
+#include "data/order.h"
+
+/* Position `index` of a random permutation of 0 .. count - 1, with no table: a Feistel network over
+ * the next power of four, applied until its result is in range. */
+static int64_t permuted(uint64_t key, int64_t count, int64_t index) {
+    int half_bits = 2;
+    while (((int64_t)1 << 2 * half_bits) < count)
+        half_bits++;
+    uint64_t mask = ((uint64_t)1 << half_bits) - 1, value = (uint64_t)index;
+    do {
+        for (uint64_t round = 0; round < 8; round++) {
+            uint64_t low = value & mask, high = value >> half_bits;
+            value = low << half_bits | ((high + th_random_bits(key, low << 3 | round)) & mask);
+        }
+    } while (value >= (uint64_t)count);
+    return (int64_t)value;
+}
+
+typedef struct Member {
+    int64_t bucket, sample;
+} Member;
+
+static int compare_members(const void *left, const void *right) {
+    const Member *a = left, *b = right;
+    if (a->bucket != b->bucket)
+        return a->bucket < b->bucket ? -1 : 1;
+    return (a->sample > b->sample) - (a->sample < b->sample);
+}
+
+static ThStatus sort_into_buckets(Order *order, const Instance *dataset, ThError *error) {
+    int64_t count = order->sample_count;
+    Member *members = NEW(Member, count);
+    bool has_memory = members && (order->members = NEW(int64_t, count));
+    for (int64_t i = 0; has_memory && i < count; i++) {
+        ThSampleInfo info = {.size = sizeof info};
+        dataset->plugin->dataset.describe(dataset->self, i, &info);
+        members[i] = (Member){info.bucket, i};
+    }
+    if (has_memory)
+        qsort(members, (size_t)count, sizeof *members, compare_members);
+    for (int64_t i = 0; has_memory && i < count; i++) {
+        order->members[i] = members[i].sample;
+        if (i > 0 && members[i].bucket == members[i - 1].bucket)
+            order->buckets.items[order->buckets.count - 1].count++;
+        else
+            has_memory = LIST_PUSH(order->buckets, (Bucket){i, 1, 0});
+    }
+    memory_free(members);
+    return has_memory ? TH_OK : th_out_of_memory(error);
+}
+
+ThStatus order_make(Order *order, const Instance *dataset, OrderSettings settings, ThError *error) {
+    const ThDataset *table = &dataset->plugin->dataset;
+    if (table->whole_batches) {
+        settings.batch_size = 1;
+        settings.shuffle = false;
+    }
+    *order = (Order){.settings = settings, .sample_count = table->count(dataset->self)};
+    if (order->sample_count <= 0)
+        return th_refuse(error, "the dataset is empty: %s finds no samples", dataset->plugin->name);
+    if (table->describe && !table->whole_batches)
+        TH_TRY(sort_into_buckets(order, dataset, error));
+    else if (!LIST_PUSH(order->buckets, (Bucket){0, order->sample_count, 0}))
+        return th_out_of_memory(error);
+
+    for (int64_t i = 0; i < order->buckets.count; i++) {
+        Bucket *bucket = &order->buckets.items[i];
+        bucket->first_batch = order->batch_count;
+        order->batch_count += settings.last_batch == LAST_BATCH_DROP
+                                  ? bucket->count / settings.batch_size
+                                  : th_ceil_div(bucket->count, settings.batch_size);
+    }
+    if (order->batch_count == 0)
+        return th_refuse(error,
+                         "%lld samples fill no batch of %lld; lower train.batch_size, or set "
+                         "train.last_batch to \"fill\"",
+                         (long long)order->sample_count, (long long)settings.batch_size);
+    order->pass_length = order->batch_count < settings.group
+                             ? order->batch_count
+                             : order->batch_count - order->batch_count % settings.group;
+    return TH_OK;
+}
+
+void order_free(Order *order) {
+    memory_free(order->members);
+    LIST_FREE(order->buckets);
+    *order = (Order){0};
+}
+
+/* The last one that starts at or before the batch, which passes over those that have none. */
+static const Bucket *bucket_of(const Order *order, int64_t batch) {
+    int64_t low = 0, high = order->buckets.count;
+    while (high - low > 1) {
+        int64_t middle = (low + high) / 2;
+        *(order->buckets.items[middle].first_batch <= batch ? &low : &high) = middle;
+    }
+    return &order->buckets.items[low];
+}
+
+Selection order_select(const Order *order, int64_t micro_batch) {
+    const OrderSettings *settings = &order->settings;
+    uint64_t key = th_random_fork(th_random_named(settings->seed, "order"),
+                                  (uint64_t)(micro_batch / order->pass_length));
+    int64_t batch = micro_batch % order->pass_length;
+    if (settings->shuffle && order->buckets.count > 1)
+        batch = permuted(key, order->batch_count, batch);
+    const Bucket *bucket = bucket_of(order, batch);
+    int64_t first = (batch - bucket->first_batch) * settings->batch_size;
+    int64_t size = settings->last_batch == LAST_BATCH_KEEP
+                       ? th_min_int(settings->batch_size, bucket->count - first)
+                       : settings->batch_size;
+    return (Selection){bucket, first, size, th_random_fork(key, (uint64_t)bucket->start)};
+}
+
+int64_t order_sample(const Order *order, Selection selection, int64_t place) {
+    const Bucket *bucket = selection.bucket;
+    place = (selection.first + place) % bucket->count;
+    if (order->settings.shuffle)
+        place = permuted(selection.key, bucket->count, place);
+    return order->members ? order->members[bucket->start + place] : place;
+}

@@ -1,0 +1,47 @@
+/* Which samples each micro-batch holds: a pure function of the seed and the micro-batch's number.
+ */
+#ifndef CORE_DATA_ORDER_H
+#define CORE_DATA_ORDER_H
+
+#include "plugins/instance.h"
+
+typedef enum LastBatch { LAST_BATCH_FILL, LAST_BATCH_KEEP, LAST_BATCH_DROP } LastBatch;
+
+typedef struct OrderSettings {
+    uint64_t seed;
+    int64_t batch_size;
+    int64_t group; /* a pass is cut to a multiple of this many micro-batches, if it has so many */
+    LastBatch last_batch;
+    bool shuffle;
+} OrderSettings;
+
+typedef struct Bucket {
+    int64_t start, count; /* among `members` */
+    int64_t first_batch;
+} Bucket;
+
+typedef struct Order {
+    OrderSettings settings;
+    int64_t sample_count;
+    int64_t *members; /* samples, bucket by bucket; NULL if all are in one */
+    LIST(Bucket) buckets;
+    int64_t batch_count; /* that the samples make */
+    int64_t pass_length; /* of those, how many one pass over the data takes */
+} Order;
+
+/* A micro-batch: `size` neighbouring places in one pass's arrangement of a bucket. */
+typedef struct Selection {
+    const Bucket *bucket;
+    int64_t first, size;
+    uint64_t key;
+} Selection;
+
+/* Call order_free whatever the result. */
+ThStatus order_make(Order *order, const Instance *dataset, OrderSettings settings, ThError *error);
+void order_free(Order *order);
+
+Selection order_select(const Order *order, int64_t micro_batch);
+/* The sample at a place of the selection. Places past the bucket's end wrap around. */
+int64_t order_sample(const Order *order, Selection selection, int64_t place);
+
+#endif

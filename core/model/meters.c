@@ -1,0 +1,113 @@
+#include "model/meters.h"
+
+typedef struct FigureName {
+    char text[128];
+} FigureName;
+
+static bool is_unnamed(const ThFigure *figure) {
+    return !figure->name[0] || (figure->is_loss && !strcmp(figure->name, "loss"));
+}
+
+static FigureName name_of(const Graph *graph, int64_t index) {
+    const ThFigure *figures = graph->figures.items;
+    FigureName name;
+    int64_t earlier = 0;
+    for (int64_t i = 0; i < index; i++)
+        earlier += is_unnamed(&figures[i]);
+    if (is_unnamed(&figures[index]))
+        snprintf(name.text, sizeof name.text, "#%lld", (long long)earlier);
+    else
+        snprintf(name.text, sizeof name.text, "%s", figures[index].name);
+    return name;
+}
+
+/* NULL if that figure of the graph has none. */
+static Meter *meter_for(const Meters *meters, const Graph *graph, int64_t index) {
+    FigureName name = name_of(graph, index);
+    for (int64_t i = 0; i < meters->list.count; i++)
+        if (!strcmp(meters->list.items[i].name, name.text))
+            return &meters->list.items[i];
+    return NULL;
+}
+
+ThStatus meters_declare(Meters *meters, const Graph *graph, ThError *error) {
+    *meters = (Meters){.store = store_new(graph->setup.device)};
+    for (int64_t i = 0; i < graph->figures.count; i++) {
+        const ThFigure *figure = &graph->figures.items[i];
+        Meter meter = {pool_copy_text(&meters->store.pool, name_of(graph, i).text), figure->is_loss,
+                       figure->count == TH_PLAIN_SUM};
+        if (!meter.name || (!meter_for(meters, graph, i) && !LIST_PUSH(meters->list, meter)))
+            return th_out_of_memory(error);
+    }
+    int64_t count = 1 + meters->list.count;
+    if (!(meters->totals = store_declare(&meters->store, "<totals>", TH_F64, TH_SHAPE(count))) ||
+        !(meters->read_back = POOL_NEW(&meters->store.pool, double, count)))
+        return th_out_of_memory(error);
+    return TH_OK;
+}
+
+void meters_free(Meters *meters) {
+    LIST_FREE(meters->list);
+    store_free(&meters->store);
+}
+
+void meters_reset(Meters *meters) {
+    meters->totals->is_written = false;
+    for (int64_t i = 0; i < meters->list.count; i++)
+        meters->list.items[i].count = 0;
+}
+
+ThStatus meters_count(Meters *meters, const Graph *graph, ThError *error) {
+    for (int64_t i = 0; i < graph->figures.count; i++) {
+        const ThFigure *figure = &graph->figures.items[i];
+        Meter *meter = meter_for(meters, graph, i);
+        if (!meter || meter->is_loss != figure->is_loss ||
+            meter->is_plain_sum != (figure->count == TH_PLAIN_SUM))
+            return th_refuse(error,
+                             "the loss or metric \"%s\" was not declared in this form: take "
+                             "every branch when th_declaring",
+                             name_of(graph, i).text);
+        meter->count = meter->is_plain_sum ? 1 : meter->count + figure->count;
+    }
+    return TH_OK;
+}
+
+void meters_attach(const Meters *meters, Graph *graph, bool with_gradients) {
+    ThScope root = graph_root(graph);
+    int64_t count = 1 + meters->list.count;
+    ThTensor *sums = graph_allocate(graph, count, sizeof *sums);
+    for (int64_t i = 0; sums && i < count; i++)
+        sums[i] = th_zeros(root, TH_F64, TH_SHAPE(1));
+    for (int64_t i = 0; sums && i < graph->figures.count; i++) {
+        ThFigure figure = graph->figures.items[i];
+        const Meter *meter = meter_for(meters, graph, i);
+        if (figure.count == 0) /* its sum may be the NaN of an empty mean */
+            continue;
+        ThTensor sum = th_reshape(th_cast(th_stop_gradient(figure.sum), TH_F64), TH_SHAPE(1));
+        ThTensor *slot = &sums[1 + meter - meters->list.items];
+        *slot = th_add(*slot, sum);
+        if (!figure.is_loss)
+            continue;
+        double share = figure.weight / meter->count;
+        sums[0] = th_add(sums[0], th_scale(sum, share));
+        if (with_gradients)
+            graph_seed(figure.sum,
+                       th_broadcast(th_scale(th_loss_scale(root), share), th_shape(figure.sum)));
+    }
+    if (!sums)
+        return;
+    ThTensor totals = th_concat(0, sums, count);
+    if (meters->totals->is_written)
+        totals = th_add(graph_read(root, meters->totals), totals);
+    graph_write(meters->totals, totals);
+}
+
+ThStatus meters_read(Meters *meters, ThError *error) {
+    TH_TRY(variable_read(meters->store.device, meters->totals, TH_F64, meters->read_back, error));
+    meters->loss = meters->read_back[0];
+    for (int64_t i = 0; i < meters->list.count; i++) {
+        Meter *meter = &meters->list.items[i];
+        meter->value = meter->count > 0 ? meters->read_back[1 + i] / meter->count : NAN;
+    }
+    return TH_OK;
+}

@@ -1,0 +1,202 @@
+#include "model/model.h"
+
+#include "model/inputs.h"
+#include "model/weights.h"
+
+static const ThPass declaration = {.training = true, .declaring = true};
+
+bool is_model_weight(const Variable *variable) {
+    return variable->role != TH_STATE && !variable->is_borrowed;
+}
+
+int64_t model_parameter_count(const Model *model, bool trained_only) {
+    int64_t count = 0;
+    for (int64_t i = 0; i < model->store.variables.count; i++) {
+        const Variable *variable = model->store.variables.items[i];
+        if (variable->role == TH_PARAMETER && !variable->is_borrowed &&
+            !(trained_only && variable->is_frozen))
+            count += variable_count(variable);
+    }
+    return count;
+}
+
+GraphSetup model_graph_setup(Model *model, const Batch *batch, ThPass pass) {
+    uint64_t draws = th_random_named(model->host->services.seed, "draws");
+    return (GraphSetup){.device = &model->device,
+                        .store = &model->store,
+                        .batch = batch,
+                        .submodels = &model->submodels,
+                        .pass = pass,
+                        .draw_key = th_random_fork(draws, (uint64_t)pass.micro_batch)};
+}
+
+static ThStatus record(Model *model, Graph *graph, GraphSetup setup, ThError *error) {
+    graph_begin(graph, setup);
+    model->instance.plugin->model.forward(model->instance.self, graph_root(graph));
+    return th_within(model->instance.plugin->name, graph_check(graph, error), error);
+}
+
+/* ---- Declaring ---- */
+
+static ThStatus declare(Model *model, const Batch *batch, ThError *error) {
+    Graph graph;
+    ThStatus status = record(model, &graph, model_graph_setup(model, batch, declaration), error);
+    if (status == TH_OK)
+        status = meters_declare(&model->meters, &graph, error);
+    graph_free(&graph);
+    return status;
+}
+
+static ThStatus start(Model *model, Host *host, ThError *error) {
+    *model = (Model){.host = host,
+                     .executor = {&model->device},
+                     .store = store_new(&model->device),
+                     .gradients = store_new(&model->device),
+                     .submodels = {host}};
+    TH_TRY(instance_start_section(&model->instance, host, TH_KIND_MODEL, NULL, error));
+    return device_open(&model->device, host, error);
+}
+
+ThStatus model_open(Model *model, Host *host, const Batch *batch, const char *origin,
+                    ThError *error) {
+    TH_TRY(inputs_note_fields(host, batch, error));
+    TH_TRY(start(model, host, error));
+    TH_TRY(inputs_check(&model->instance, batch, origin, error));
+    return declare(model, batch, error);
+}
+
+ThStatus model_open_like(Model *model, Host *host, const Batch *hint, ThError *error) {
+    if (hint && !json_object_size(host->facts))
+        TH_TRY(inputs_note_fields(host, hint, error));
+    TH_TRY(start(model, host, error));
+    Batch example = batch_new();
+    ThStatus status = inputs_make_example(&model->instance, host, &example, error);
+    if (status == TH_OK)
+        status = declare(model, &example, error);
+    batch_clear(&example);
+    return status;
+}
+
+void model_close(Model *model) {
+    meters_free(&model->meters);
+    store_free(&model->gradients);
+    store_free(&model->store);
+    executor_free(&model->executor);
+    submodels_free(&model->submodels);
+    instance_stop(&model->instance);
+    device_close(&model->device);
+}
+
+static ThStatus plan_largest_pass(Model *model, Graph *graph, const Batch *batch,
+                                  int64_t *arena_bytes, ThError *error) {
+    const Plan *plan;
+    TH_TRY(record(model, graph, model_graph_setup(model, batch, declaration), error));
+    meters_reset(&model->meters);
+    TH_TRY(meters_count(&model->meters, graph, error));
+    meters_attach(&model->meters, graph, true);
+    TH_TRY(th_within(model->instance.plugin->name,
+                     executor_plan(&model->executor, graph, &plan, error), error));
+    *arena_bytes = plan->arena_bytes;
+    return TH_OK;
+}
+
+ThStatus model_declare_training(Model *model, const Batch *batch, int64_t *arena_bytes,
+                                ThError *error) {
+    bool has_loss = false;
+    for (int64_t i = 0; i < model->meters.list.count; i++)
+        has_loss |= model->meters.list.items[i].is_loss;
+    if (!has_loss)
+        return th_refuse(error, "the model %s has no loss to train on",
+                         model->instance.plugin->name);
+    for (int64_t i = 0; i < model->store.variables.count; i++) {
+        Variable *variable = model->store.variables.items[i];
+        if (variable->role != TH_PARAMETER || variable->is_frozen)
+            continue;
+        variable->gradient =
+            store_declare(&model->gradients, path_format("grad.%s", variable->name).text,
+                          variable->declared_dtype, variable->shape);
+        if (!variable->gradient)
+            return th_out_of_memory(error);
+        variable->gradient->is_written = true; /* adding to a gradient takes the more memory */
+    }
+    if (!model->gradients.variables.count)
+        return th_refuse(error, "there is nothing to train: no parameter, or all are frozen");
+    Graph graph;
+    ThStatus status = plan_largest_pass(model, &graph, batch, arena_bytes, error);
+    graph_free(&graph);
+    return status;
+}
+
+ThStatus model_allocate(Model *model, bool initialise, ThError *error) {
+    TH_TRY(th_within("the weights",
+                     initialise ? store_initialise(&model->store, model->host->services.seed, error)
+                                : store_allocate(&model->store, error),
+                     error));
+    TH_TRY(th_within("the gradients", store_allocate(&model->gradients, error), error));
+    TH_TRY(store_allocate(&model->meters.store, error));
+    return weights_load_submodels(&model->store, &model->submodels, error);
+}
+
+/* ---- Running ---- */
+
+/* Each buffer that is ever updated has a pending copy, which collects a step's updates. */
+static ThStatus copy_buffers(Model *model, bool to_pending, ThError *error) {
+    Graph graph;
+    graph_begin(&graph, (GraphSetup){.device = &model->device});
+    for (int64_t i = 0; i < model->store.variables.count; i++) {
+        Variable *buffer = model->store.variables.items[i];
+        if (buffer->pending)
+            graph_write(to_pending ? buffer->pending : buffer,
+                        graph_read(graph_root(&graph), to_pending ? buffer : buffer->pending));
+    }
+    ThStatus status = graph.writes.count ? executor_run(&model->executor, &graph, error)
+                                         : graph_check(&graph, error);
+    graph_free(&graph);
+    return status;
+}
+
+ThStatus model_commit_buffers(Model *model, ThError *error) {
+    return copy_buffers(model, false, error);
+}
+
+static ThStatus run_recorded(Model *model, const Passes *passes, Graph *graph, ThError *error) {
+    meters_attach(&model->meters, graph, passes->with_gradients);
+    graph_mark_used(graph);
+    if (passes->inspect)
+        TH_TRY(passes->inspect(passes->context, graph, error));
+    return th_within(model->instance.plugin->name, executor_run(&model->executor, graph, error),
+                     error);
+}
+
+/* All are recorded before any runs, since each one's share of the loss depends on them all. */
+static ThStatus record_and_run(Model *model, const Passes *passes, Graph *graphs, ThError *error) {
+    ThPass pass = passes->first;
+    for (int64_t i = 0; i < passes->count; i++, pass.micro_batch++) {
+        GraphSetup setup = model_graph_setup(model, &passes->batches[i], pass);
+        setup.keeps_traces = passes->inspect != NULL;
+        TH_TRY(record(model, &graphs[i], setup, error));
+        TH_TRY(meters_count(&model->meters, &graphs[i], error));
+    }
+    for (int64_t i = 0; i < passes->count; i++)
+        TH_TRY(run_recorded(model, passes, &graphs[i], error));
+    return TH_OK;
+}
+
+ThStatus model_run(Model *model, const Passes *passes, ThError *error) {
+    meters_reset(&model->meters);
+    for (int64_t i = 0; passes->with_gradients && i < model->store.variables.count; i++) {
+        Variable *variable = model->store.variables.items[i];
+        variable->is_used = false;
+        if (variable->gradient)
+            variable->gradient->is_written = false;
+    }
+    if (passes->first.training)
+        TH_TRY(copy_buffers(model, true, error));
+    Graph *graphs = NEW(Graph, passes->count);
+    ThStatus status =
+        graphs ? record_and_run(model, passes, graphs, error) : th_out_of_memory(error);
+    for (int64_t i = 0; graphs && i < passes->count; i++)
+        graph_free(&graphs[i]);
+    memory_free(graphs);
+    return status;
+}

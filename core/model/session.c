@@ -1,0 +1,172 @@
+#include "model/session.h"
+
+#include "formats/safetensors.h"
+#include "plugins/clips.h"
+
+typedef struct Session {
+    ThSession handle; /* first, so that a ThSession * is a Session * */
+    Model *model;
+    SessionSetup setup;
+    Graph graph;
+    /* A graph reads `results` and writes `fresh`; then the two trade their memory. Their variables
+     * stay where they are, so that a loop keeps finding its plan. */
+    Store results, fresh;
+    Batch no_inputs, kept;
+    void *fetched;
+} Session;
+
+static ThScope begin(ThSession *handle) {
+    Session *session = (Session *)handle;
+    const Batch *batch = session->setup.batch ? session->setup.batch : &session->no_inputs;
+    GraphSetup setup = model_graph_setup(session->model, batch, (ThPass){.training = false});
+    setup.results = &session->results;
+    graph_free(&session->graph);
+    graph_begin(&session->graph, setup);
+    return graph_root(&session->graph);
+}
+
+static Variable *find_or_declare(Store *store, const char *name) {
+    Variable *known = store_find(store, name);
+    return known ? known : store_declare(store, name, TH_F32, TH_SCALAR_SHAPE);
+}
+
+static ThStatus prepare_output(Session *session, ThNamedTensor output, ThError *error) {
+    const Device *device = &session->model->device;
+    Variable *fresh = find_or_declare(&session->fresh, output.name);
+    if (!fresh)
+        return th_out_of_memory(error);
+    int64_t had = fresh->data ? variable_bytes(fresh) : -1;
+    fresh->dtype = th_dtype(output.tensor);
+    fresh->shape = th_shape(output.tensor);
+    if (variable_bytes(fresh) != had) {
+        device_release(device, fresh->data);
+        TH_TRY(device_allocate(device, variable_bytes(fresh), &fresh->data, error));
+    }
+    graph_write(fresh, output.tensor);
+    return TH_OK;
+}
+
+static ThStatus publish_outputs(Session *session, ThError *error) {
+    for (int64_t i = 0; i < session->fresh.variables.count; i++) {
+        Variable *fresh = session->fresh.variables.items[i];
+        if (!fresh->is_written)
+            continue;
+        Variable *result = find_or_declare(&session->results, fresh->name);
+        if (!result)
+            return th_out_of_memory(error);
+        Variable old = *result;
+        *result = *fresh;
+        *fresh = old;
+        result->is_written = fresh->is_written = false;
+    }
+    return TH_OK;
+}
+
+static ThStatus run(ThSession *handle, ThError *error) {
+    Session *session = (Session *)handle;
+    Graph *graph = &session->graph;
+    if (!graph->handle.api)
+        return th_fail(error, "th_run was called without a th_begin");
+    ThStatus status = graph_check(graph, error);
+    for (int64_t i = 0; status == TH_OK && i < graph->outputs.count; i++)
+        status = prepare_output(session, graph->outputs.items[i], error);
+    if (status == TH_OK)
+        status = executor_run(&session->model->executor, graph, error);
+    graph_free(graph);
+    *graph = (Graph){0};
+    return status == TH_OK ? publish_outputs(session, error) : status;
+}
+
+static ThStatus describe_result(const Session *session, const char *name, const Variable **result,
+                                ThArray *array, ThError *error) {
+    if (!(*result = store_find(&session->results, name)))
+        return th_fail(error, "no graph has had the output \"%s\"", name);
+    *array = (ThArray){NULL, th_dtype_is_float((*result)->dtype) ? TH_F32 : (*result)->dtype,
+                       (*result)->shape};
+    return TH_OK;
+}
+
+static ThStatus fetch(ThSession *handle, const char *name, ThArray *array, ThError *error) {
+    Session *session = (Session *)handle;
+    const Variable *result;
+    TH_TRY(describe_result(session, name, &result, array, error));
+    memory_free(session->fetched);
+    if (!(array->data = session->fetched = NEW(char, th_array_bytes(array))))
+        return th_out_of_memory(error);
+    return variable_read(&session->model->device, result, array->dtype, array->data, error);
+}
+
+static ThStatus keep(ThSession *handle, const char *name, ThError *error) {
+    Session *session = (Session *)handle;
+    const Variable *result;
+    ThArray array;
+    TH_TRY(describe_result(session, name, &result, &array, error));
+    void *data = th_batch_add(&session->kept.handle, name, array.dtype, array.shape, error);
+    return data ? variable_read(&session->model->device, result, array.dtype, data, error)
+                : TH_FAILED;
+}
+
+static ThStatus output_path(const Session *session, const char *file_name, Path *path,
+                            ThError *error) {
+    if (strchr(file_name, '/'))
+        return th_fail(error, "\"%s\" is not the name of a file in the output folder", file_name);
+    *path = path_format("%s/%s", session->setup.output, file_name);
+    return folder_make(session->setup.output, error);
+}
+
+static ThStatus write_clip(ThSession *handle, const char *file_name, const ThArray *frames,
+                           double frames_per_second, ThError *error) {
+    Session *session = (Session *)handle;
+    Path path;
+    TH_TRY(output_path(session, file_name, &path, error));
+    TH_TRY(clip_write(session->model->host, path.text, frames, frames_per_second, error));
+    puts(path.text);
+    return TH_OK;
+}
+
+static ThStatus write_kept(const Session *session, ThError *error) {
+    Path path;
+    TH_TRY(output_path(session, "prediction.safetensors", &path, error));
+    TH_TRY(safetensors_write_batch(path.text, &session->kept.handle, error));
+    puts(path.text);
+    return TH_OK;
+}
+
+static void release_results(Store *store) {
+    for (int64_t i = 0; i < store->variables.count; i++)
+        device_release(store->device, store->variables.items[i]->data);
+    store_free(store);
+}
+
+ThStatus session_read_options(Model *model, void **options, ThError *error) {
+    Host *host = model->host;
+    const ThOptionTable *table = &model->instance.plugin->model.predict_options;
+    if (!(*options = pool_allocate(&host->pool, 1, table->struct_size)))
+        return th_out_of_memory(error);
+    return options_bind(&host->config, "predict", table, *options, &host->pool, error);
+}
+
+ThStatus session_predict(Model *model, const void *options, SessionSetup setup, ThError *error) {
+    const Plugin *plugin = model->instance.plugin;
+    if (!plugin->model.predict)
+        return th_refuse(error, "the model %s has no predict function", plugin->name);
+    Session session = {.handle = {sizeof(ThSession), setup.arguments, setup.argument_count,
+                                  setup.batch != NULL, begin, run, fetch, keep, write_clip},
+                       .model = model,
+                       .setup = setup,
+                       .results = store_new(&model->device),
+                       .fresh = store_new(&model->device),
+                       .no_inputs = batch_new(),
+                       .kept = batch_new()};
+    ThStatus status = th_within(
+        plugin->name, plugin->model.predict(model->instance.self, options, &session.handle, error),
+        error);
+    if (status == TH_OK && session.kept.fields.count)
+        status = write_kept(&session, error);
+    graph_free(&session.graph);
+    release_results(&session.results);
+    release_results(&session.fresh);
+    batch_clear(&session.kept);
+    memory_free(session.fetched);
+    return status;
+}

@@ -1,0 +1,156 @@
+#include "train/optimizer.h"
+
+ThStatus optimizer_open(Optimizer *optimizer, Model *model, ThError *error) {
+    static const char *const host_keys[] = {"plugin", "groups", NULL};
+    Host *host = model->host;
+    Section section = {&host->config, NULL, "optimizer", host_keys};
+    *optimizer = (Optimizer){
+        .model = model, .state = store_new(&model->device), .scratch = store_new(&model->device)};
+    TH_TRY(config_section(&host->config, section.name, &section.json, error));
+    TH_TRY(instance_start(&optimizer->instance, host, TH_KIND_OPTIMIZER, section, "adamw", error));
+    TH_TRY(
+        instance_start_section(&optimizer->scheduler, host, TH_KIND_SCHEDULER, "constant", error));
+    if (!(optimizer->norm = store_declare(&optimizer->scratch, "<norm>", TH_F64, TH_SCALAR_SHAPE)))
+        return th_out_of_memory(error);
+    return groups_make(&optimizer->groups, host, &model->store, error);
+}
+
+void optimizer_close(Optimizer *optimizer) {
+    store_free(&optimizer->scratch);
+    store_free(&optimizer->state);
+    groups_free(&optimizer->groups);
+    instance_stop(&optimizer->scheduler);
+    instance_stop(&optimizer->instance);
+}
+
+ThStatus optimizer_allocate(Optimizer *optimizer, ThError *error) {
+    TH_TRY(store_allocate(&optimizer->scratch, error));
+    return th_within("the optimizer's state", store_initialise(&optimizer->state, 0, error), error);
+}
+
+ThRates optimizer_rates(const Optimizer *optimizer, const ThProgress *progress) {
+    ThRates rates = {.size = sizeof rates};
+    optimizer->instance.plugin->optimizer.base_rates(optimizer->instance.self, &rates);
+    optimizer->scheduler.plugin->scheduler.schedule(optimizer->scheduler.self, progress, &rates);
+    return rates;
+}
+
+void optimizer_scale_range(const Optimizer *optimizer, double *smallest, double *largest) {
+    *smallest = INFINITY;
+    *largest = 0;
+    for (int64_t i = 0; i < optimizer->groups.count; i++) {
+        *smallest = fmin(*smallest, optimizer->groups.items[i].lr_scale);
+        *largest = fmax(*largest, optimizer->groups.items[i].lr_scale);
+    }
+}
+
+static bool has_gradient(const Variable *variable) {
+    return variable->gradient && variable->gradient->is_written && variable->is_used;
+}
+
+/* ---- The gradient's norm ---- */
+
+/* Each tensor's largest size, or the sum of its sizes to the power p. */
+static ThTensor norm_part(ThTensor gradient, double p) {
+    if (p == 2)
+        return th_sum_squares(gradient);
+    ThTensor sizes = th_abs(th_flatten(gradient, 0));
+    if (isinf(p))
+        return th_cast(th_max(sizes, 0), TH_F64);
+    sizes = th_cast(sizes, TH_F64);
+    return th_sum_all(p == 1 ? sizes : th_pow(sizes, th_like(sizes, p)));
+}
+
+ThStatus optimizer_gradient_norm(Optimizer *optimizer, double p, double *norm, ThError *error) {
+    Model *model = optimizer->model;
+    Graph graph;
+    graph_begin(&graph, (GraphSetup){.device = &model->device});
+    ThScope root = graph_root(&graph);
+    ThTensor total = th_scalar_as(root, TH_F64, 0);
+    for (int64_t i = 0; i < model->store.variables.count; i++) {
+        const Variable *variable = model->store.variables.items[i];
+        if (has_gradient(variable) && variable_count(variable) > 0)
+            total = th_binary(isinf(p) ? TH_OP_MAXIMUM : TH_OP_ADD, total,
+                              norm_part(graph_read(root, variable->gradient), p));
+    }
+    graph_write(optimizer->norm, total);
+    ThStatus status = executor_run(&model->executor, &graph, error);
+    graph_free(&graph);
+    TH_TRY(status);
+    TH_TRY(variable_read(&model->device, optimizer->norm, TH_F64, norm, error));
+    *norm = isinf(p) ? *norm : pow(*norm, 1 / p);
+    return TH_OK;
+}
+
+/* ---- The update ---- */
+
+static ThParameter describe(Graph *graph, GroupMember member, ThRates rates, ThTensor scale) {
+    Variable *variable = member.parameter;
+    ThScope s = graph_scope(graph_root(graph), variable->name, false);
+    ThTensor gradient = TH_NONE;
+    if (th_declaring(s) || has_gradient(variable))
+        gradient = th_flatten(graph_read(s, variable->gradient), 0);
+    return (ThParameter){
+        .size = sizeof(ThParameter),
+        .scope = s,
+        .weight = th_flatten(graph_read(s, variable), 0),
+        .gradient = th_present(gradient) && th_present(scale) ? th_mul(gradient, scale) : gradient,
+        .whole_shape = variable->shape,
+        .updates = variable->updates,
+        .lr = rates.lr,
+        .weight_decay = isnan(member.weight_decay) ? rates.weight_decay : member.weight_decay};
+}
+
+static void record_group(const Optimizer *optimizer, Graph *graph, int64_t index, ThRates rates,
+                         ThTensor scale) {
+    const Group *group = &optimizer->groups.items[index];
+    int64_t count = group->members.count;
+    ThParameter *parameters = graph_allocate(graph, count, sizeof *parameters);
+    const ThParameter **pointers = graph_allocate(graph, count, sizeof(ThParameter *));
+    if (!parameters || !pointers)
+        return;
+    rates.lr *= group->lr_scale;
+    for (int64_t i = 0; i < count; i++) {
+        parameters[i] = describe(graph, group->members.items[i], rates, scale);
+        pointers[i] = &parameters[i];
+    }
+    ThScope s =
+        graph_scope(graph_root(graph), path_format("<group %lld>", (long long)index).text, false);
+    optimizer->instance.plugin->optimizer.update(
+        optimizer->instance.self,
+        &(ThParameterGroup){sizeof(ThParameterGroup), s, optimizer->updates, count, pointers});
+}
+
+static void record_update(Optimizer *optimizer, Graph *graph, bool declaring, ThRates rates,
+                          double gradient_scale) {
+    graph_begin(graph, (GraphSetup){.device = &optimizer->model->device,
+                                    .store = &optimizer->state,
+                                    .pass = {.training = true, .declaring = declaring}});
+    ThTensor scale = gradient_scale == 1 ? TH_NONE : th_scalar(graph_root(graph), gradient_scale);
+    for (int64_t i = 0; i < optimizer->groups.count; i++)
+        record_group(optimizer, graph, i, rates, scale);
+}
+
+ThStatus optimizer_declare(Optimizer *optimizer, int64_t *arena_bytes, ThError *error) {
+    Graph graph;
+    const Plan *plan;
+    record_update(optimizer, &graph, true, (ThRates){sizeof(ThRates), 1, 1}, 0.5);
+    ThStatus status = executor_plan(&optimizer->model->executor, &graph, &plan, error);
+    *arena_bytes = status == TH_OK ? plan->arena_bytes : 0;
+    graph_free(&graph);
+    return th_within(optimizer->instance.plugin->name, status, error);
+}
+
+ThStatus optimizer_update(Optimizer *optimizer, ThRates rates, double gradient_scale,
+                          ThError *error) {
+    Model *model = optimizer->model;
+    Graph graph;
+    record_update(optimizer, &graph, false, rates, gradient_scale);
+    ThStatus status = executor_run(&model->executor, &graph, error);
+    graph_free(&graph);
+    TH_TRY(th_within(optimizer->instance.plugin->name, status, error));
+    optimizer->updates++;
+    for (int64_t i = 0; i < model->store.variables.count; i++)
+        model->store.variables.items[i]->updates += has_gradient(model->store.variables.items[i]);
+    return TH_OK;
+}
