@@ -1,0 +1,1 @@
+trainhost_ship_plugin(console SOURCES console.c)

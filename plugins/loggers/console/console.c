@@ -1,0 +1,151 @@
+/* Progress on standard error: a bar on a terminal, plain lines elsewhere. */
+#include <sys/ioctl.h>
+#include <trainhost/logger.h>
+#include <unistd.h>
+
+static const double BAR_SECONDS = 0.1, LINE_SECONDS = 10;
+
+typedef struct Console {
+    int64_t every, smoothing;
+    const ThHost *host;
+    ThRunInfo run;
+    bool is_terminal;
+    double steps, loss_sum;                   /* since the start */
+    double loss, step_seconds, samples, wait; /* smoothed; the last two are for one step */
+    double elapsed, shown_at, epoch_shown_at;
+} Console;
+
+static const ThOption options[] = {
+    TH_INT(Console, every, TH_UNSET, "Steps between reports; by default they go by the clock",
+           .range = TH_POSITIVE),
+    TH_INT(Console, smoothing, 20, "About how many steps the smoothed figures span",
+           .range = TH_POSITIVE),
+};
+
+typedef struct Line {
+    char text[512];
+    size_t length;
+} Line;
+
+TH_PRINTF(2, 3) static void append(Line *line, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line->text + line->length, sizeof line->text - line->length, format, arguments);
+    va_end(arguments);
+    line->length = strlen(line->text);
+}
+
+static ThStatus start(void *self, const ThHost *host, ThError *error) {
+    Console *console = self;
+    (void)error;
+    console->host = host;
+    console->is_terminal = isatty(STDERR_FILENO);
+    return TH_OK;
+}
+
+static ThStatus open_run(void *self, const ThRunInfo *run, ThError *error) {
+    (void)error;
+    ((Console *)self)->run = *run;
+    return TH_OK;
+}
+
+static void absorb(Console *console, const ThRecord *record) {
+    double loss = th_record_value(record, "loss"), elapsed = th_record_value(record, "elapsed");
+    double speed = th_record_value(record, "samples_per_second");
+    /* A resumed run's clock does not start at 0, so its first step has no length. */
+    double seconds = console->steps > 0 || record->step == 1 ? elapsed - console->elapsed : 0;
+    double share = 1 / fmin(++console->steps, (double)console->smoothing);
+    console->loss_sum += loss;
+    console->loss += share * (loss - console->loss);
+    console->step_seconds += share * (seconds - console->step_seconds);
+    console->samples += share * (speed * seconds - console->samples);
+    console->wait += share * (th_record_value(record, "data_wait") * seconds - console->wait);
+    console->elapsed = elapsed;
+}
+
+static void append_duration(Line *line, double seconds) {
+    long long whole = llround(seconds);
+    if (whole >= 3600)
+        append(line, "%lld:%02lld:%02lld", whole / 3600, whole / 60 % 60, whole % 60);
+    else
+        append(line, "%lld:%02lld", whole / 60, whole % 60);
+}
+
+/* The model's own figures follow the host's, of which data_wait is the last. */
+static void append_figures(Line *line, const ThRecord *record) {
+    bool is_models = false;
+    for (int64_t i = 0; i < record->count; i++) {
+        if (is_models && record->scalars[i].present)
+            append(line, "  %s %.4g", record->scalars[i].name, record->scalars[i].value);
+        is_models |= !strcmp(record->scalars[i].name, "data_wait");
+    }
+}
+
+static Line describe_step(const Console *console, const ThRecord *record) {
+    Line line = {0};
+    double seconds = fmax(console->step_seconds, 1e-9);
+    append(&line, "%lld/%lld  ", (long long)record->step, (long long)console->run.total_steps);
+    append_duration(&line, (double)(console->run.total_steps - record->step) * seconds);
+    append(&line, " left  loss %.4g (avg %.4g)  lr %.3g  norm %.3g  %.*f samples/s  data %.0f%%",
+           console->loss, console->loss_sum / console->steps, th_record_value(record, "lr"),
+           th_record_value(record, "grad_norm"), console->samples < 100 * seconds,
+           console->samples / seconds, 100 * console->wait / seconds);
+    append_figures(&line, record);
+    return line;
+}
+
+/* Cut to the terminal's width, since a line that wraps cannot be replaced. */
+static void show_bar(const Console *console, const ThRecord *record, const Line *figures) {
+    struct winsize window = {0};
+    ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
+    int columns = window.ws_col ? window.ws_col - 1 : 119;
+    int64_t width = th_min_int(th_max_int(columns - (int)figures->length - 3, 8), 30);
+    int64_t filled = width * record->step / console->run.total_steps;
+    Line bar = {0};
+    for (int64_t i = 0; i < width; i++)
+        append(&bar, i < filled ? "#" : "-");
+    th_message(console->host, TH_PROGRESS, "[%s] %.*s", bar.text,
+               (int)th_max_int(columns - width - 3, 0), figures->text);
+}
+
+static void log_step(Console *console, const ThRecord *record) {
+    absorb(console, record);
+    double pause = console->is_terminal ? BAR_SECONDS : LINE_SECONDS;
+    bool is_due = console->every == TH_UNSET_INT ? console->elapsed - console->shown_at >= pause
+                                                 : record->step % console->every == 0;
+    if (!is_due && console->steps > 1 && record->step < console->run.total_steps)
+        return;
+    console->shown_at = console->elapsed;
+    Line figures = describe_step(console, record);
+    if (console->is_terminal)
+        show_bar(console, record, &figures);
+    else
+        th_message(console->host, TH_INFO, "step %s", figures.text);
+}
+
+/* A small dataset may have many epochs a second; epochs.csv has them all. */
+static void log_epoch(Console *console, const ThRecord *record) {
+    if (console->elapsed - console->epoch_shown_at < LINE_SECONDS &&
+        record->step < console->run.total_steps)
+        return;
+    console->epoch_shown_at = console->elapsed;
+    Line line = {0};
+    append(&line, "epoch %.0f at ", th_record_value(record, "epoch"));
+    append_duration(&line, console->elapsed);
+    append(&line, "  mean loss %.4g  norm %.3g", th_record_value(record, "loss"),
+           th_record_value(record, "grad_norm"));
+    append_figures(&line, record);
+    th_message(console->host, TH_INFO, "%s", line.text);
+}
+
+static ThStatus log_record(void *self, const ThRecord *record, ThError *error) {
+    (void)error;
+    if (record->kind == TH_RECORD_STEP)
+        log_step(self, record);
+    else if (record->kind == TH_RECORD_EPOCH)
+        log_epoch(self, record);
+    return TH_OK;
+}
+
+TH_LOGGER_PLUGIN("console", Console, options, .summary = "Shows progress on standard error",
+                 .start = start, .open = open_run, .log = log_record)

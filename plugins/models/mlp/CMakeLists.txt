@@ -1,0 +1,1 @@
+trainhost_ship_plugin(mlp SOURCES mlp.c)

@@ -1,0 +1,1 @@
+trainhost_ship_plugin(adamw SOURCES adamw.c)

@@ -1,0 +1,1 @@
+trainhost_ship_plugin(sgd SOURCES sgd.c)

@@ -1,0 +1,45 @@
+pkg_check_modules(cmocka IMPORTED_TARGET cmocka)
+if(NOT cmocka_FOUND)
+  message(STATUS "CMocka is missing: the tests are left out")
+  return()
+endif()
+
+set(TRAINHOST_SHARED "${PROJECT_SOURCE_DIR}/../shared" CACHE PATH
+    "Real data for the tests that need it; without it they are skipped")
+set(test_plugin_dir "${CMAKE_CURRENT_BINARY_DIR}/plugins")
+
+file(GLOB support CONFIGURE_DEPENDS support/*.c)
+add_library(test_support STATIC ${support})
+target_include_directories(test_support PUBLIC .)
+target_link_libraries(test_support PUBLIC trainhost_core PkgConfig::cmocka)
+target_compile_definitions(test_support PUBLIC
+  TEST_HOST="$<TARGET_FILE:trainhost>" TEST_PLUGIN_DIR="${TRAINHOST_PLUGIN_DIR}"
+  TEST_OWN_PLUGIN_DIR="${test_plugin_dir}" TEST_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+  TEST_SHARED_DIR="${TRAINHOST_SHARED}")
+
+# Plugins that exist only to be tested.
+file(GLOB fixtures CONFIGURE_DEPENDS plugins/*.c)
+foreach(source IN LISTS fixtures)
+  cmake_path(GET source STEM name)
+  trainhost_add_plugin(${name} SOURCES ${source})
+  set_target_properties(${name}_plugin PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${test_plugin_dir})
+endforeach()
+
+function(trainhost_add_test name)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE test_support)
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600)
+endfunction()
+
+# unit/ drives the host's parts and cli/ the real command line: a program for each file.
+file(GLOB programs CONFIGURE_DEPENDS unit/test_*.c cli/test_*.c)
+foreach(source IN LISTS programs)
+  cmake_path(GET source STEM name)
+  trainhost_add_test(${name} ${source})
+endforeach()
+
+file(GLOB op_tests CONFIGURE_DEPENDS ops/*.c)
+if(op_tests)
+  trainhost_add_test(test_ops ${op_tests})
+endif()

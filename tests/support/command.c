@@ -1,0 +1,111 @@
+#include "support/command.h"
+
+#include <ftw.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <trainhost/random.h>
+#include <unistd.h>
+
+enum { MOST_WORDS = 128 };
+
+#define FORMATTED(line, format)                                                                    \
+    char line[16384];                                                                              \
+    va_list arguments;                                                                             \
+    va_start(arguments, format);                                                                   \
+    vsnprintf(line, sizeof(line), format, arguments);                                              \
+    va_end(arguments)
+
+static void split_words(const char *line, char **words) {
+    char *to = POOL_NEW(scratch_pool(), char, (int64_t)strlen(line) + 1);
+    for (int count = 0; *(line += strspn(line, " ")); to++) {
+        assert_true(count < MOST_WORDS);
+        words[count++] = to;
+        for (bool is_quoted = false; *line && (is_quoted || *line != ' '); line++) {
+            if (*line == '\'')
+                is_quoted = !is_quoted;
+            else
+                *to++ = *line;
+        }
+    }
+}
+
+static Process start(const char *line) {
+    char *words[MOST_WORDS + 2] = {TEST_HOST};
+    split_words(line, words + 1);
+    Process process = {.out = tmpfile(), .err = tmpfile()};
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, fileno(process.out), STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, fileno(process.err), STDERR_FILENO);
+    setenv("TRAINHOST_PLUGIN_PATH", TEST_OWN_PLUGIN_DIR, 1);
+    assert_int_equal(posix_spawn(&process.id, TEST_HOST, &actions, NULL, words, environ), 0);
+    posix_spawn_file_actions_destroy(&actions);
+    return process;
+}
+
+static const char *read_and_close(FILE *file) {
+    fseek(file, 0, SEEK_END);
+    long size = ftell(file);
+    char *text = POOL_NEW(scratch_pool(), char, size + 1);
+    rewind(file);
+    assert_int_equal(fread(text, 1, (size_t)size, file), size);
+    fclose(file);
+    return text;
+}
+
+Outcome process_wait(Process process) {
+    int status;
+    assert_int_equal(waitpid(process.id, &status, 0), process.id);
+    Outcome outcome = {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status),
+                       read_and_close(process.out), read_and_close(process.err)};
+    if (strstr(outcome.err, "Sanitizer") || strstr(outcome.err, "runtime error:"))
+        fail_because("%s", outcome.err);
+    return outcome;
+}
+
+Process trainhost_start(const char *format, ...) {
+    FORMATTED(line, format);
+    return start(line);
+}
+
+Outcome trainhost(const char *format, ...) {
+    FORMATTED(line, format);
+    return process_wait(start(line));
+}
+
+Outcome trainhost_ok(const char *format, ...) {
+    FORMATTED(line, format);
+    Outcome outcome = process_wait(start(line));
+    if (outcome.status != 0)
+        fail_because("trainhost %s\ngave status %d:\n%s%s", line, outcome.status, outcome.out,
+                     outcome.err);
+    return outcome;
+}
+
+static uint64_t folder_digest;
+
+static int digest_entry(const char *path, const struct stat *info, int type, struct FTW *walk) {
+    (void)walk;
+    uint64_t changed = (uint64_t)(info->st_mtim.tv_sec + info->st_mtim.tv_nsec + info->st_size);
+    folder_digest += th_random_named(type == FTW_F ? changed : 0, path);
+    return 0;
+}
+
+static uint64_t digest_working_folder(void) {
+    folder_digest = 0;
+    assert_int_equal(nftw(".", digest_entry, 16, FTW_PHYS), 0);
+    return folder_digest;
+}
+
+void trainhost_refuses(const char *cause, const char *format, ...) {
+    FORMATTED(line, format);
+    uint64_t before = digest_working_folder();
+    Outcome outcome = process_wait(start(line));
+    if (outcome.status != 2 || line_count(outcome.err) != 1 || !strstr(outcome.err, cause))
+        fail_because(
+            "trainhost %s\nshould give status 2 and one line with \"%s\", but gave %d:\n%s", line,
+            cause, outcome.status, outcome.err);
+    if (digest_working_folder() != before)
+        fail_because("trainhost %s\nwas refused, but changed a file", line);
+}

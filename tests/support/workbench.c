@@ -1,0 +1,20 @@
+#include "support/workbench.h"
+
+ThStatus workbench_open(Workbench *bench, const char *device, int64_t threads, const char *setting,
+                        ThError *error) {
+    *bench = (Workbench){.store = store_new(&bench->device), .executor = {&bench->device}};
+    setenv("TRAINHOST_PLUGIN_PATH", TEST_PLUGIN_DIR, 1);
+    TH_TRY(host_open(&bench->host, NULL, error));
+    if (setting)
+        TH_TRY(config_override(&bench->host.config, setting, error));
+    bench->host.device = device;
+    bench->host.services.threads = threads;
+    return device_open(&bench->device, &bench->host, error);
+}
+
+void workbench_close(Workbench *bench) {
+    executor_free(&bench->executor);
+    store_free(&bench->store);
+    device_close(&bench->device);
+    host_close(&bench->host);
+}
