@@ -66,10 +66,10 @@ typedef struct Case {
     Input inputs[MAX_CASE_INPUTS];
     ThAttributes attributes;
     Accuracy accuracy;
+    bool forward_only; /* it has no gradient, or none at these values */
+    bool in_place;     /* each output replaces the input of the same number */
     /* In place of the plain op, for what a list of inputs cannot say. */
     ThTensor (*record)(ThScope s, const ThTensor *inputs);
-    bool forward_only;   /* it has no gradient, or none at these values */
-    bool in_place;       /* each output replaces the input of the same number */
     Values expected;     /* the first output, worked out in advance; repeated as needed */
     const char *refusal; /* it must fail as bad input, with this in the message */
 } Case;

@@ -31,33 +31,26 @@ static ThStatus watch_launch(void *self, const void *kernel, const ThCall *call,
     return running->backend->launch(self, kernel, call, error);
 }
 
-ThStatus rig_open(Rig *rig, const char *device, const char *option, int64_t threads,
+ThStatus rig_open(Rig *rig, const char *device, const char *setting, int64_t threads,
                   ThError *error) {
     *rig = (Rig){0};
-    TH_TRY(host_open(&rig->host, NULL, error));
-    rig->host.device = device;
-    rig->host.services.threads = threads;
-    if (option)
-        TH_TRY(config_override(&rig->host.config, option, error));
-    TH_TRY(device_open(&rig->device, &rig->host, error));
-    rig->backend = rig->device.backend;
+    TH_TRY(workbench_open(&rig->bench, device, threads, setting, error));
+    rig->backend = rig->bench.device.backend;
     rig->watched = *rig->backend;
     rig->watched.launch = watch_launch;
-    rig->device.backend = &rig->watched;
+    rig->bench.device.backend = &rig->watched;
     return TH_OK;
 }
 
 void rig_close(Rig *rig) {
-    device_close(&rig->device);
-    host_close(&rig->host);
+    workbench_close(&rig->bench);
     *rig = (Rig){0};
 }
 
 ThStatus rig_run(Rig *rig, Graph *graph, ThError *error) {
-    Executor executor = {.device = &rig->device};
     running = rig;
-    ThStatus status = executor_run(&executor, graph, error);
+    ThStatus status = executor_run(&rig->bench.executor, graph, error);
     running = NULL;
-    executor_free(&executor);
+    executor_free(&rig->bench.executor); /* an arena of just the right size lets ASan see more */
     return status;
 }

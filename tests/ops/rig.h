@@ -3,18 +3,17 @@
 #ifndef TESTS_OPS_RIG_H
 #define TESTS_OPS_RIG_H
 
-#include "runtime/executor.h"
+#include "support/workbench.h"
 
 typedef struct Rig {
-    Host host;
-    Device device;
+    Workbench bench;
     ThBackend watched; /* what the device points to: the back end's table with another `launch` */
     const ThBackend *backend;
     bool was_launched[TH_OP_CUSTOM];
 } Rig;
 
-/* `option` is as for --set, or NULL. Call rig_close whatever the result. */
-ThStatus rig_open(Rig *rig, const char *device, const char *option, int64_t threads,
+/* `setting` is as for --set, or NULL. Call rig_close whatever the result. */
+ThStatus rig_open(Rig *rig, const char *device, const char *setting, int64_t threads,
                   ThError *error);
 void rig_close(Rig *rig);
 

@@ -1,13 +1,9 @@
 /* Runs the table of op cases on `reference` and on every other back end. */
-#include <setjmp.h>
-
 #include "checks.h"
 #include "graph/ops/ops.h"
 
-#include <cmocka.h>
-
 typedef struct Backend {
-    const char *device, *option;
+    const char *device, *setting;
     const char *excuse; /* a refusal with these words means that the machine lacks it */
 } Backend;
 
@@ -18,7 +14,7 @@ static Rigs rigs;
 
 static void expect_success(ThStatus status, const ThError *error) {
     if (status != TH_OK)
-        fail_msg("%s", error->message);
+        fail_because("%s", error->message);
 }
 
 static void check_every_case(Check *check) {
@@ -50,7 +46,7 @@ static void every_op_has_a_case(void **state) {
     for (ThOpCode code = 0; code < TH_OP_CUSTOM; code++) {
         const BuiltinOp *builtin = builtin_op(code);
         if (builtin && (code < TH_OP_LINEAR || builtin->op.define) && !has_a_case(code))
-            fail_msg("%s has no case", builtin->op.name);
+            fail_because("%s has no case", builtin->op.name);
     }
 }
 
@@ -67,10 +63,11 @@ static void reference_gradients_match_finite_differences(void **state) {
 /* ---- The other back ends ---- */
 
 static void open_tested(const Backend *backend) {
+    require_plugin(backend->device);
     for (int i = 0; i < THREAD_COUNTS; i++) {
         ThError error;
         ThStatus status =
-            rig_open(&rigs.tested[i], backend->device, backend->option, i + 1, &error);
+            rig_open(&rigs.tested[i], backend->device, backend->setting, i + 1, &error);
         if (status == TH_BAD_INPUT && backend->excuse && strstr(error.message, backend->excuse))
             skip();
         expect_success(status, &error);
@@ -88,10 +85,10 @@ static ThStatus transpose_awkward_bits(Rig *rig, Store *store, Graph *graph, ThD
     Variable *from = store_declare(store, "from", dtype, TH_SHAPE(SIDE, SIDE));
     Variable *to = store_declare(store, "to", dtype, TH_SHAPE(SIDE, SIDE));
     TH_TRY(from && to ? store_allocate(store, error) : th_out_of_memory(error));
-    TH_TRY(variable_write(&rig->device, from, dtype, before, error));
+    TH_TRY(variable_write(&rig->bench.device, from, dtype, before, error));
     graph_write(to, th_transpose(graph_read(graph_root(graph), from), 0, 1));
     TH_TRY(rig_run(rig, graph, error));
-    TH_TRY(variable_read(&rig->device, to, dtype, after, error));
+    TH_TRY(variable_read(&rig->bench.device, to, dtype, after, error));
     for (int64_t i = 0; i < COUNT * words; i++)
         if (after[i] != before[(i / words % SIDE * SIDE + i / words / SIDE) * words + i % words])
             return th_fail(error, "a copy of %s changes its bits", th_dtype_name(dtype));
@@ -99,10 +96,10 @@ static ThStatus transpose_awkward_bits(Rig *rig, Store *store, Graph *graph, ThD
 }
 
 static void expect_exact_copy(Rig *rig, ThDtype dtype) {
-    Store store = store_new(&rig->device);
+    Store store = store_new(&rig->bench.device);
     Graph graph;
     ThError error;
-    graph_begin(&graph, (GraphSetup){&rig->device, &store});
+    graph_begin(&graph, (GraphSetup){&rig->bench.device, &store});
     ThStatus status = transpose_awkward_bits(rig, &store, &graph, dtype, &error);
     graph_free(&graph);
     store_free(&store);
@@ -114,7 +111,7 @@ static void backend_agrees_with_the_reference(void **state) {
     check_every_case(check_against_reference);
     for (ThOpCode code = TH_OP_CAST; code < TH_OP_CUSTOM; code++)
         if (builtin_op(code) && !rigs.tested[0].was_launched[code])
-            fail_msg("no case launched its kernel for %s", builtin_op(code)->op.name);
+            fail_because("no case launched its kernel for %s", builtin_op(code)->op.name);
     for (ThDtype dtype = TH_I32; dtype <= TH_F64; dtype++)
         expect_exact_copy(&rigs.tested[0], dtype);
 }

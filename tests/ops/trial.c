@@ -142,7 +142,7 @@ static ThStatus seed_backward_pass(Run *run, ThTensor output, ThError *error) {
         gradient = th_chunk(th_concat(-1, TH_TENSORS(gradient, gradient)), -1, 2, 1);
     if (layout == PACKED && wanted.shape.rank > 1)
         gradient = th_chunk(th_concat(-2, TH_TENSORS(gradient, gradient)), -2, 2, 1);
-    graph_seed((Seed){output, gradient});
+    graph_seed(output, gradient);
     return TH_OK;
 }
 
@@ -181,8 +181,8 @@ static ThStatus record_and_run(Run *run, Rig *rig, bool with_gradients, ThError 
     TH_TRY(store_initialise(&run->store, 0, error)); /* a gradient that is not reached stays zero */
     for (int i = 0; i < MAX_CASE_INPUTS; i++)
         if (run->inputs[i])
-            TH_TRY(variable_write(&rig->device, run->inputs[i], TH_F64, trial->inputs[i].values,
-                                  error));
+            TH_TRY(variable_write(&rig->bench.device, run->inputs[i], TH_F64,
+                                  trial->inputs[i].values, error));
     TH_TRY(rig_run(rig, &run->graph, error));
     for (int i = 0; i < TH_MAX_OUTPUTS; i++)
         TH_TRY(fetch(run, run->outputs[i], &trial->outputs[i], error));
@@ -193,8 +193,8 @@ static ThStatus record_and_run(Run *run, Rig *rig, bool with_gradients, ThError 
 }
 
 ThStatus trial_run(Trial *trial, Rig *rig, bool with_gradients, ThError *error) {
-    Run run = {trial, store_new(&rig->device)};
-    graph_begin(&run.graph, (GraphSetup){&rig->device, &run.store, .draw_key = 7});
+    Run run = {trial, store_new(&rig->bench.device)};
+    graph_begin(&run.graph, (GraphSetup){&rig->bench.device, &run.store, .draw_key = 7});
     ThStatus status =
         record_and_run(&run, rig, with_gradients && !trial->test->forward_only, error);
     graph_free(&run.graph);

@@ -40,8 +40,7 @@ static void add_masks(Head *head, const ThView *inputs, Place at) {
     }
 }
 
-static void add_results(Head *head, const ThCall *call, Place at) {
-    bool backward = call->op == TH_OP_ATTENTION_GRAD;
+static void add_results(Head *head, const ThCall *call, Place at, bool backward) {
     const ThView *results = backward ? &call->inputs[OUT] : call->outputs, *sums = &results[1];
     head->out = tokens_at(&results[0], at);
     if (head->queries)
@@ -55,7 +54,7 @@ static void add_results(Head *head, const ThCall *call, Place at) {
     }
 }
 
-static Head find_head(const Attention *job, int64_t number) {
+static Head find_head(const Attention *job, int64_t number, bool backward) {
     const ThView *inputs = job->call->inputs;
     int64_t sequence = number / job->heads;
     Place at = {sequence, 0, number % job->heads};
@@ -70,7 +69,7 @@ static Head find_head(const Attention *job, int64_t number) {
     head.k = tokens_at(&inputs[K], at);
     head.v = tokens_at(&inputs[V], at);
     add_masks(&head, inputs, at);
-    add_results(&head, job->call, at);
+    add_results(&head, job->call, at, backward);
     return head;
 }
 
@@ -84,7 +83,7 @@ static float *scratch_of(const ThCall *call, int64_t thread) {
 
 static void forward_task(const void *argument, int64_t task, int64_t thread) {
     const Attention *job = argument;
-    Head head = find_head(job, task / job->parts);
+    Head head = find_head(job, task / job->parts, false);
     for (int64_t tile = task % job->parts; tile * QUERY_TILE < head.queries; tile += job->parts)
         job->kernels->forward(&head, tile * QUERY_TILE, scratch_of(job->call, thread));
 }
@@ -97,7 +96,7 @@ static void clear_rows(Matrix matrix, int64_t rows, int64_t width) {
 /* All the queries of a head add to its dk and dv, so one thread takes them, in order. */
 static void backward_task(const void *argument, int64_t task, int64_t thread) {
     const Attention *job = argument;
-    Head head = find_head(job, task);
+    Head head = find_head(job, task, true);
     clear_rows(head.dk, head.keys, head.key_width);
     clear_rows(head.dv, head.keys, head.value_width);
     for (int64_t first = 0; first < head.queries; first += QUERY_TILE)

@@ -97,8 +97,8 @@ static int64_t part_size(int64_t size, int64_t parts, int64_t unit) {
 }
 
 static void size_tiles(Matmul *m) {
-    int64_t row_tiles = th_ceil_div(m->rows, TILE_ROWS);
-    int64_t column_tiles = th_ceil_div(m->columns, TILE_COLUMNS);
+    int64_t row_tiles = th_max_int(th_ceil_div(m->rows, TILE_ROWS), 1);
+    int64_t column_tiles = th_max_int(th_ceil_div(m->columns, TILE_COLUMNS), 1);
     int64_t tiles = m->batches * row_tiles * column_tiles;
     /* A few tiles are shared badly unless their number is even. */
     if (tiles % 2 && tiles < 8 && m->rows * m->columns * m->depth >= TASK_PRODUCTS) {

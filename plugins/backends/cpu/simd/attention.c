@@ -8,12 +8,12 @@
 enum { TILE_VECTORS = QUERY_TILE / LANES };
 
 typedef struct Tile {
+    Ints limits[TILE_VECTORS]; /* the keys that each query sees */
     const Head *head;
     int64_t first, queries;
-    int64_t vectors;           /* that hold the queries; the lanes past them are never used */
-    int64_t shared, reached;   /* the keys that all its queries see, and that any does */
-    Ints limits[TILE_VECTORS]; /* the keys that each query sees */
-    int64_t first_key, keys;   /* the present tile of keys */
+    int64_t vectors;         /* that hold the queries; the lanes past them are never used */
+    int64_t shared, reached; /* the keys that all its queries see, and that any does */
+    int64_t first_key, keys; /* the present tile of keys */
     float *unused_scratch;
     Matrix q, scores;
 } Tile;
@@ -87,7 +87,7 @@ static void find_limits(Tile *tile) {
 }
 
 static void open_tile(Tile *tile, const Head *head, int64_t first, float *scratch) {
-    *tile = (Tile){head, first, th_min_int(QUERY_TILE, head->queries - first)};
+    *tile = (Tile){.head = head, first, th_min_int(QUERY_TILE, head->queries - first)};
     tile->vectors = th_ceil_div(tile->queries, LANES);
     tile->unused_scratch = scratch;
     tile->scores = take_panel(tile, KEY_TILE);

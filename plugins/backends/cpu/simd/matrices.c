@@ -9,19 +9,19 @@ enum { PATCH_ROWS = 6, PATCH_VECTORS = LANES == 16 ? 4 : 2 };
 
 /* `rows` and `vectors` are constants, so that the loops over them unroll into registers. Each
  * vector has `count` columns. */
-INLINE void multiply_patch(const Product *p, int64_t row, int64_t column, int rows, int vectors,
-                           int64_t count) {
+INLINE void multiply_patch(const Product *p, int64_t row, int64_t column, int64_t rows,
+                           int64_t vectors, int64_t count) {
     Matrix a = matrix_from(p->a, row, 0), b = matrix_from(p->b, 0, column);
     Floats sums[PATCH_ROWS * PATCH_VECTORS];
     UNROLLED
-    for (int r = 0; r < rows; r++) {
+    for (int64_t r = 0; r < rows; r++) {
         UNROLLED
-        for (int v = 0; v < vectors; v++)
+        for (int64_t v = 0; v < vectors; v++)
             sums[r * vectors + v] = ZEROS;
     }
     for (int64_t k = 0; k < p->depth; k++) {
         UNROLLED
-        for (int r = 0; r < rows; r++) {
+        for (int64_t r = 0; r < rows; r++) {
             float factor = a.data[r * a.row_stride + k * a.column_stride];
             UNROLLED
             for (int64_t v = 0; v < vectors; v++)
@@ -31,7 +31,7 @@ INLINE void multiply_patch(const Product *p, int64_t row, int64_t column, int ro
     }
     Matrix out = p->out, addend = p->addend;
     UNROLLED
-    for (int r = 0; r < rows; r++) {
+    for (int64_t r = 0; r < rows; r++) {
         UNROLLED
         for (int64_t v = 0; v < vectors; v++) {
             Floats sum = sums[r * vectors + v];
@@ -43,7 +43,7 @@ INLINE void multiply_patch(const Product *p, int64_t row, int64_t column, int ro
     }
 }
 
-INLINE void multiply_strip(const Product *p, int64_t column, int vectors, int64_t count) {
+INLINE void multiply_strip(const Product *p, int64_t column, int64_t vectors, int64_t count) {
     int64_t row = 0;
     for (; row + PATCH_ROWS <= p->rows; row += PATCH_ROWS)
         multiply_patch(p, row, column, PATCH_ROWS, vectors, count);
