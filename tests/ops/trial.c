@@ -136,7 +136,7 @@ static ThStatus seed_backward_pass(Run *run, ThTensor output, ThError *error) {
     Trial *trial = run->trial;
     Input wanted = {TH_F32, th_shape(output)};
     TH_TRY(generate(trial, &trial->upstream, &wanted, MAX_CASE_INPUTS, error));
-    ThTensor gradient = th_reals(th_scope_of(output), wanted.shape, trial->upstream.values);
+    ThTensor gradient = th_reals(graph_root(&run->graph), wanted.shape, trial->upstream.values);
     Layout layout = trial->test->inputs[0].layout;
     if (layout == PADDED && wanted.shape.rank > 0)
         gradient = th_chunk(th_concat(-1, TH_TENSORS(gradient, gradient)), -1, 2, 1);

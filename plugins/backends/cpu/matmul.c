@@ -93,7 +93,7 @@ static void prepare_matmul(const Cpu *cpu, const ThCall *call, ThPrepared *prepa
 
 /* The size of `parts` nearly equal parts, as a multiple of `unit`. */
 static int64_t part_size(int64_t size, int64_t parts, int64_t unit) {
-    return th_ceil_div(th_ceil_div(size, parts), unit) * unit;
+    return th_max_int(th_ceil_div(th_ceil_div(size, parts), unit) * unit, unit);
 }
 
 static void size_tiles(Matmul *m) {
