@@ -53,7 +53,7 @@ static void size_tasks(Reduction *r) {
     r->task_columns = th_min_int(th_min_int(wanted, TASK_OUTPUTS), r->columns);
     r->column_tasks = th_ceil_div(r->columns, r->task_columns);
     r->pieces = th_min_int(th_ceil_div(length * r->task_columns, REDUCED_PER_TASK),
-                           th_ceil_div(ENOUGH_TASKS, r->rows * r->column_tasks));
+                           th_ceil_div(ENOUGH_TASKS, th_max_int(r->rows * r->column_tasks, 1)));
     if (r->op == TH_OP_ARGMAX)
         r->pieces = 1;
 }
