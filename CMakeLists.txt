@@ -37,6 +37,7 @@ set(TRAINHOST_PLUGIN_DIR "${CMAKE_BINARY_DIR}/lib/trainhost")
 add_subdirectory(sdk)
 add_subdirectory(core)
 add_subdirectory(plugins)
+add_subdirectory(bench)
 
 include(CTest)
 if(BUILD_TESTING)

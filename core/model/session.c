@@ -2,6 +2,7 @@
 
 #include "formats/safetensors.h"
 #include "plugins/clips.h"
+#include "support/message.h"
 
 typedef struct Session {
     ThSession handle; /* first, so that a ThSession * is a Session * */
@@ -120,6 +121,7 @@ static ThStatus write_clip(ThSession *handle, const char *file_name, const ThArr
     Path path;
     TH_TRY(output_path(session, file_name, &path, error));
     TH_TRY(clip_write(session->model->host, path.text, frames, frames_per_second, error));
+    message_end_progress();
     puts(path.text);
     return TH_OK;
 }
@@ -128,6 +130,7 @@ static ThStatus write_kept(const Session *session, ThError *error) {
     Path path;
     TH_TRY(output_path(session, "prediction.safetensors", &path, error));
     TH_TRY(safetensors_write_batch(path.text, &session->kept.handle, error));
+    message_end_progress();
     puts(path.text);
     return TH_OK;
 }

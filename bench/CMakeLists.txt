@@ -1,0 +1,3 @@
+add_executable(score_shapes score_shapes.c)
+target_link_libraries(score_shapes PRIVATE trainhost_core)
+set_target_properties(score_shapes PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bench)

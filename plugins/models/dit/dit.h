@@ -1,0 +1,158 @@
+/* A video diffusion transformer with pyramidal flow matching: miniFLUX, from Pyramid-Flow
+ * (arXiv 2410.05954). Inside the plugin, frames are [..., frames, height, width, channels]. */
+#ifndef DIT_DIT_H
+#define DIT_DIT_H
+
+#include <trainhost/model.h>
+#include <trainhost/nn.h>
+
+enum { STAGES = 3, PATCH = 2 };
+/* The smallest stage must still hold whole patches. */
+enum { SIZE_MULTIPLE = PATCH << (STAGES - 1) };
+
+enum { VISION_AUTO, VISION_LATENTS, VISION_PIXELS };
+enum { TEXT_AUTO, TEXT_FEATURES, TEXT_CAPTIONS };
+
+/* One of the three flows, each from noisier and smaller frames to cleaner and larger ones. */
+typedef struct Stage {
+    double start_noise, end_noise;
+    double start_time, end_time;
+    double alpha, beta; /* on entering it, the sampler takes alpha * frames + beta * noise */
+} Stage;
+
+typedef struct Dit {
+    int64_t model_name, in_channels, num_layers, num_single_layers;
+    int64_t num_attention_heads, attention_head_dim;
+    ThInts axes_dims_rope;
+    int64_t joint_attention_dim, pooled_projection_dim;
+    bool use_temporal_causal, interp_condition_pos;
+
+    ThInts stages, sample_ratios;
+    ThFloats stage_range;
+    double timestep_shift, scheduler_gamma, cfg_rate;
+    bool use_temporal_pyramid;
+    int64_t frame_per_unit, max_temporal_length, video_sync_group;
+    double corrupt_ratio;
+
+    int64_t vision, pixel_patch;
+    int64_t text, caption_layers, caption_vocabulary, caption_length;
+
+    /* Derived by `start`. */
+    const ThHost *host;
+    int64_t width, channels;
+    int64_t rope_axes[3];
+    ThShape clip; /* [frames, height, width] of the training data, in latent pixels */
+    Stage stage[STAGES];
+} Dit;
+
+/* ---- pyramid.c ---- */
+
+void plan_stages(Dit *dit);
+double stage_time(const Stage *stage, double progress);
+/* Averages each 2x2 block, this many times over. */
+ThTensor shrink(ThTensor frames, int64_t times);
+ThTensor enlarge(ThTensor frames);
+/* Between [batch, channels, frames, height, width], as in files, and the plugin's own order. */
+ThTensor channels_last(ThTensor latents);
+ThTensor channels_first(ThTensor frames);
+
+/* A unit is what the model makes at once: frame 0, then frame_per_unit frames at a time. Without
+ * the temporal pyramid, unit 0 is the whole clip. */
+typedef struct Unit {
+    int64_t first, count;
+} Unit;
+
+Unit unit_frames(const Dit *dit, int64_t unit, int64_t clip_frames);
+int64_t units_in(const Dit *dit, int64_t clip_frames);
+
+/* One sample as the transformer takes it: runs of frames, oldest first, ending with the target. */
+typedef struct Sample {
+    ThTensor runs[STAGES + 1];
+    int64_t run_count;
+    double time;
+} Sample;
+
+/* The frames of `clip` before a unit, the older ones smaller. The target is still to be added. */
+Sample history_of(const Dit *dit, ThTensor clip, int64_t unit, int64_t stage);
+
+/* ---- pixels.c ---- */
+
+/* Between bytes [..., height, width, 3] and values in [-1, 1] with pixel_patch squared as many
+ * channels and as few positions. */
+ThTensor pack_pixels(const Dit *dit, ThTensor video);
+ThTensor unpack_pixels(const Dit *dit, ThTensor frames);
+
+/* ---- text.c ---- */
+
+/* The prompts of a batch, end to end and without padding. */
+typedef struct Text {
+    ThTensor tokens; /* [tokens, joint_attention_dim] */
+    ThTensor pooled; /* [samples, pooled_projection_dim] */
+    const int64_t *lengths;
+} Text;
+
+/* Sample i takes row rows[i] of the batch's prompt tensors. Past their end, the rows go on into
+ * the tensors whose names start with `other`; that may be NULL if none does. */
+Text text_from_features(const Dit *dit, ThScope s, const char *other, const int64_t *rows,
+                        int64_t count);
+Text text_from_captions(const Dit *dit, ThScope s, const char *const *captions, int64_t count);
+
+/* ---- packing.c ---- */
+
+/* Samples differ in length, so their tokens lie end to end, and `segments` say where each starts.
+ */
+typedef struct Packing {
+    ThTensor patches; /* of all video tokens */
+    ThTensor text_segments, video_segments, target_segments;
+    /* In the joint sequence each sample has its text, then its video. */
+    ThTensor to_joint;                           /* from all text followed by all video */
+    ThTensor text_rows, video_rows, target_rows; /* back from it */
+    ThMask mask;
+    ThTensor cos, sin;
+} Packing;
+
+Packing pack(const Dit *dit, ThScope s, const Sample *samples, const Text *text, int64_t count);
+/* Between frames and their tokens, [tokens, in_channels]. */
+ThTensor to_patches(ThTensor frames);
+ThTensor from_patches(ThTensor patches, ThShape shape);
+
+/* ---- transformer.c ---- */
+
+/* The predicted velocity of every target token, sample after sample. */
+ThTensor velocity(const Dit *dit, ThScope s, const Sample *samples, const Text *text,
+                  int64_t count);
+
+/* ---- loss.c ---- */
+
+void flow_matching_loss(const void *self, ThScope s);
+
+/* ---- sampler.c and predict.c ---- */
+
+typedef struct Sampling {
+    int64_t height, width, temp;
+    ThInts num_inference_steps, video_num_inference_steps;
+    double guidance_scale, video_guidance_scale;
+    bool use_linear_guidance;
+    double alpha, min_guidance_scale;
+    ThStrings prompts;
+    const char *negative_prompt;
+    int64_t batch_size, format, zoom;
+    double fps;
+} Sampling;
+
+typedef struct Request {
+    const Dit *dit;
+    const Sampling *settings;
+    ThShape shape;               /* [samples, channels, frames, height, width] */
+    const char *const *captions; /* NULL takes the batch's text features */
+    const char *draws;           /* the scope of the noise */
+} Request;
+
+/* Leaves the session's tensor "frames": normalised, in the plugin's own order. */
+ThStatus sample_clips(const Request *request, ThSession *session, ThError *error);
+
+enum { SAMPLING_OPTIONS = 16 };
+extern const ThOption sampling_options[SAMPLING_OPTIONS];
+ThStatus predict(const void *self, const void *options, ThSession *session, ThError *error);
+
+#endif
