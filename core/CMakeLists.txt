@@ -1,4 +1,5 @@
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+pkg_check_modules(libarchive REQUIRED IMPORTED_TARGET libarchive)
 
 # All but main() is a library, so that tests can drive its parts.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
@@ -7,7 +8,8 @@ add_library(trainhost_core STATIC ${sources})
 target_include_directories(trainhost_core PUBLIC .)
 target_compile_definitions(trainhost_core PUBLIC TRAINHOST_VERSION="${PROJECT_VERSION}")
 target_link_libraries(trainhost_core PUBLIC
-  Trainhost::sdk PkgConfig::jansson PkgConfig::xxhash Threads::Threads ${CMAKE_DL_LIBS})
+  Trainhost::sdk PkgConfig::jansson PkgConfig::xxhash PkgConfig::libarchive
+  Threads::Threads ${CMAKE_DL_LIBS})
 
 add_executable(trainhost cli/main.c)
 target_link_libraries(trainhost PRIVATE trainhost_core)

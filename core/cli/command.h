@@ -45,5 +45,7 @@ ThStatus argument_number(const Arguments *arguments, const char *flag, int64_t l
                          int64_t *number, ThError *error);
 
 extern const Command train_command, grad_command, predict_command, data_command, plugins_command;
+extern const Command weights_list_command, weights_convert_command, weights_export_command,
+    weights_average_command;
 
 #endif

@@ -1,6 +1,7 @@
 #include "cli/command.h"
 #include "model/session.h"
 #include "model/weights.h"
+#include "weights/locate.h"
 
 typedef struct Prediction {
     TensorFile weights;
@@ -14,7 +15,8 @@ static ThStatus open_weights(TensorFile *file, Host *host, const Arguments *argu
     const json_t *init = json_object_get(json_object_get(host->config.root, "train"), "init");
     if (!path && !config_text(&host->config, init))
         return th_refuse(error, "predict needs --weights FILE, or train.init in the config");
-    TH_TRY(weights_open(file, path ? path : config_path(&host->config, init).text, use, error));
+    TH_TRY(
+        weights_open(file, path ? path : config_path(&host->config, init).text, use, NULL, error));
     return weights_read_facts(file, host, error);
 }
 

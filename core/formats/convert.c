@@ -45,7 +45,9 @@ static void element_store(void *data, ThDtype dtype, int64_t index, double value
     case TH_F16:
     case TH_BF16: ((uint16_t *)data)[index] = double_to_half(value, fraction_bits(dtype)); break;
     case TH_I8: ((int8_t *)data)[index] = (int8_t)th_saturate(value, INT8_MIN, INT8_MAX); break;
-    case TH_I16: ((int16_t *)data)[index] = (int16_t)th_saturate(value, INT16_MIN, INT16_MAX); break;
+    case TH_I16:
+        ((int16_t *)data)[index] = (int16_t)th_saturate(value, INT16_MIN, INT16_MAX);
+        break;
     case TH_U16: ((uint16_t *)data)[index] = (uint16_t)th_saturate(value, 0, UINT16_MAX); break;
     case TH_U32: ((uint32_t *)data)[index] = (uint32_t)th_saturate(value, 0, UINT32_MAX); break;
     case TH_U64:
@@ -82,4 +84,16 @@ bool tensor_bytes(const ThShape *shape, ThDtype dtype, int64_t *bytes) {
             return false;
     *bytes = th_shape_count(shape) * th_dtype_size(dtype);
     return extent < (int64_t)1 << 52;
+}
+
+int64_t strided_reach(const ThShape *shape, const int64_t *strides) {
+    if (th_shape_count(shape) == 0)
+        return 0;
+    int64_t reach = 1, step;
+    for (int64_t axis = 0; axis < shape->rank; axis++)
+        if (strides[axis] < 0 ||
+            __builtin_mul_overflow(shape->dims[axis] - 1, strides[axis], &step) ||
+            __builtin_add_overflow(reach, step, &reach))
+            return -1;
+    return reach;
 }

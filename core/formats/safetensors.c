@@ -52,7 +52,8 @@ static ThStatus add_entries(TensorFile *file, json_t *header, int64_t data_start
     int64_t data_bytes = file->input.size - data_start, claimed = 0;
     json_object_foreach(header, name, description) {
         if (!strcmp(name, "__metadata__")) {
-            file->metadata = json_is_object(description) ? json_incref(description) : NULL;
+            if (!json_is_null(description))
+                TH_TRY(tensor_file_set_metadata(file, description, error));
             continue;
         }
         TensorEntry entry = {.name = name};
@@ -63,7 +64,8 @@ static ThStatus add_entries(TensorFile *file, json_t *header, int64_t data_start
         TH_TRY(tensor_file_add(file, entry, error));
     }
     if (claimed < data_bytes)
-        return th_refuse(error, "%lld bytes belong to no tensor", (long long)(data_bytes - claimed));
+        return th_refuse(error, "%lld bytes belong to no tensor",
+                         (long long)(data_bytes - claimed));
     return TH_OK;
 }
 
@@ -106,15 +108,16 @@ static json_t *describe(const ThArray *array, int64_t offset) {
             return NULL;
         }
     return json_pack("{s:s, s:o, s:[II]}", "dtype", dtype_names[array->dtype], "shape", dims,
-                     "data_offsets", (json_int_t)offset, (json_int_t)offset + th_array_bytes(array));
+                     "data_offsets", (json_int_t)offset,
+                     (json_int_t)offset + th_array_bytes(array));
 }
 
 /* NULL without memory. */
 static json_t *make_header(const TensorSource *source, const TensorToWrite *const *order) {
     json_t *header = json_pack("{s:{s:s}}", "__metadata__", "format", "pt");
-    bool is_whole = header && (!source->metadata ||
-                               json_object_update(json_object_get(header, "__metadata__"),
-                                                  (json_t *)source->metadata) == 0);
+    bool is_whole =
+        header && (!source->metadata || json_object_update(json_object_get(header, "__metadata__"),
+                                                           (json_t *)source->metadata) == 0);
     for (int64_t i = 0, offset = 0; is_whole && i < source->count; i++) {
         is_whole = !json_object_set_new(header, order[i]->name, describe(&order[i]->array, offset));
         offset += th_array_bytes(&order[i]->array);
@@ -142,15 +145,12 @@ static ThStatus write_header(OutputFile *file, const json_t *header, ThError *er
 
 static ThStatus write_tensor(OutputFile *file, const TensorSource *source,
                              const TensorToWrite *tensor, ThError *error) {
-    int64_t bytes = th_array_bytes(&tensor->array);
-    if (tensor->array.data)
-        return output_write(file, tensor->array.data, bytes, error);
-    void *data = NEW(char, bytes);
-    ThStatus status =
-        data ? source->fetch(source->context, tensor, data, error) : th_out_of_memory(error);
+    void *fetched;
+    ThStatus status = tensor_source_fetch(source, tensor, &fetched, error);
     if (status == TH_OK)
-        status = output_write(file, data, bytes, error);
-    memory_free(data);
+        status = output_write(file, fetched ? fetched : tensor->array.data,
+                              th_array_bytes(&tensor->array), error);
+    memory_free(fetched);
     return status;
 }
 
@@ -174,6 +174,9 @@ static ThStatus write_contents(OutputFile *file, const TensorSource *source, ThE
 }
 
 ThStatus safetensors_write(const char *path, const TensorSource *source, ThError *error) {
+    for (int64_t i = 0; i < source->count; i++)
+        if (!strcmp(source->tensors[i].name, "__metadata__"))
+            return th_refuse(error, "cannot write %s: no tensor may be named __metadata__", path);
     OutputFile file;
     TH_TRY(output_open(&file, path, error));
     return output_finish(&file, write_contents(&file, source, error), error);

@@ -20,4 +20,9 @@ typedef struct TensorSource {
     const json_t *metadata; /* an object of strings, or NULL */
 } TensorSource;
 
+/* For the writers of the formats. `*fetched` is NULL if the tensor has its own data; free it with
+ * memory_free whatever the result. */
+ThStatus tensor_source_fetch(const TensorSource *source, const TensorToWrite *tensor,
+                             void **fetched, ThError *error);
+
 #endif

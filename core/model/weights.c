@@ -2,22 +2,9 @@
 
 #include "formats/safetensors.h"
 #include "model/model.h"
+#include "weights/locate.h"
 
 #define FACTS_KEY "trainhost.facts"
-
-ThStatus weights_open(TensorFile *file, const char *path, const char *use, ThError *error) {
-    bool wants_average = use && strcmp(use, "model") != 0;
-    *file = (TensorFile){0};
-    if (path_is_folder(path))
-        return tensor_file_open(file,
-                                path_format("%s/model%s%s.safetensors", path,
-                                            wants_average ? "-" : "", wants_average ? use : "")
-                                    .text,
-                                error);
-    if (wants_average)
-        return th_refuse(error, "--use %s needs a run's folder, but %s is one file", use, path);
-    return tensor_file_open(file, path, error);
-}
 
 ThStatus weights_read_facts(const TensorFile *file, Host *host, ThError *error) {
     const char *text = json_string_value(json_object_get(file->metadata, FACTS_KEY));
@@ -118,7 +105,7 @@ ThStatus weights_load(const Store *store, const TensorFile *file, ThError *error
 
 static ThStatus open_and_load(const Store *store, Owner owner, const char *path, ThError *error) {
     TensorFile file;
-    ThStatus status = weights_open(&file, path, NULL, error);
+    ThStatus status = weights_open(&file, path, NULL, NULL, error);
     if (status == TH_OK)
         status = load(store, owner, &file, error);
     tensor_file_close(&file);

@@ -6,9 +6,6 @@
 #include "graph/submodels.h"
 #include "runtime/variables.h"
 
-/* Opens a weights file, or in a run's folder the final weights of "model" or of an averager. Call
- * tensor_file_close whatever the result. */
-ThStatus weights_open(TensorFile *file, const char *path, const char *use, ThError *error);
 /* Adds the facts that were stored with the weights to the host's. */
 ThStatus weights_read_facts(const TensorFile *file, Host *host, ThError *error);
 

@@ -1,0 +1,13 @@
+/* NumPy's files: an npy is one array after a Python dict that describes it, an npz a zip of them.
+ */
+#ifndef CORE_FORMATS_NUMPY_H
+#define CORE_FORMATS_NUMPY_H
+
+#include "formats/tensor_file.h"
+
+#define NPY_MAGIC "\x93NUMPY"
+
+ThStatus npy_read_index(TensorFile *file, ThError *error);
+ThStatus npz_read_index(TensorFile *file, ThError *error);
+
+#endif

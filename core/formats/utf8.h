@@ -1,0 +1,9 @@
+/* Names and strings from a file must be UTF-8 before they go into JSON. */
+#ifndef CORE_FORMATS_UTF8_H
+#define CORE_FORMATS_UTF8_H
+
+#include <stdbool.h>
+
+bool is_utf8(const char *text);
+
+#endif

@@ -1,0 +1,1 @@
+trainhost_ship_plugin(running_mean SOURCES running_mean.c)
