@@ -12,6 +12,7 @@ file(GLOB support CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support})
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC trainhost_core PkgConfig::cmocka)
+target_compile_options(test_support PUBLIC -Wno-unused-parameter) # CMocka's `state`
 target_compile_definitions(test_support PUBLIC
   TEST_HOST="$<TARGET_FILE:trainhost>" TEST_PLUGIN_DIR="${TRAINHOST_PLUGIN_DIR}"
   TEST_OWN_PLUGIN_DIR="${test_plugin_dir}" TEST_SOURCE_DIR="${PROJECT_SOURCE_DIR}"

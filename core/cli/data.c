@@ -28,6 +28,11 @@ static ThStatus run(Host *host, const Arguments *arguments, ThError *error) {
     TH_TRY(argument_number(arguments, "--count", 1, 100000000, &count, error));
     TH_TRY(settings_read(host, &settings, error));
     TH_TRY(folder_check_writable(output, error));
+    if (path_exists(path_format("%s/000.safetensors", output).text) &&
+        !argument(arguments, "--overwrite"))
+        return th_refuse(error,
+                         "%s holds batches already; choose another --output, or pass --overwrite",
+                         output);
     Source source;
     ThStatus status = settings_open_source(host, &settings, &source, error);
     for (int64_t i = 0; status == TH_OK && i < count; i++)
@@ -44,6 +49,7 @@ const Command data_command = {
         (const Flag[]){{"--output", "DIR", "Where they go; the dataset replay reads this folder",
                         .required = true},
                        {"--count", "N", "How many micro-batches; 1 by default"},
+                       {"--overwrite", NULL, "Replaces batches that are already there"},
                        {0}},
     .uses_config = true,
     .run = run,

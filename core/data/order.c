@@ -32,7 +32,7 @@ static ThStatus sort_into_buckets(Order *order, const Instance *dataset, ThError
     Member *members = NEW(Member, count);
     bool has_memory = members && (order->members = NEW(int64_t, count));
     for (int64_t i = 0; has_memory && i < count; i++) {
-        ThSampleInfo info = {.size = sizeof info};
+        ThSampleInfo info = {.size = sizeof info, .origin = i};
         dataset->plugin->dataset.describe(dataset->self, i, &info);
         members[i] = (Member){info.bucket, i};
     }

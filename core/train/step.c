@@ -60,9 +60,9 @@ static ThStatus run_step(Trainer *trainer, ThError *error) {
     journal_step(&trainer->journal, &trainer->progress, values, &trainer->model.meters);
     if (!isfinite(loss))
         return th_fail(error,
-                       "the loss is %g, which is not finite; try a lower rate, clipping, or look "
+                       "the loss is %s, which is not finite; try a lower rate, clipping, or look "
                        "at the data with `trainhost data`",
-                       loss);
+                       isnan(loss) ? "nan" : "infinite");
     return TH_OK;
 }
 

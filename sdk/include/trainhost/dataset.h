@@ -16,7 +16,9 @@ typedef struct ThSampleRequest {
 typedef struct ThSampleInfo {
     size_t size;
     int64_t bucket; /* a micro-batch holds samples of one bucket */
-    double length;  /* in the dataset's own unit, such as seconds; 0 if all are alike */
+    /* Samples cut from one file share this, so that a split for validation keeps them together. It
+     * arrives holding the sample's index. */
+    int64_t origin;
 } ThSampleInfo;
 
 typedef struct ThDataset {

@@ -1,0 +1,39 @@
+/* Small runs that several test programs use. */
+#ifndef TESTS_SUPPORT_RUNS_H
+#define TESTS_SUPPORT_RUNS_H
+
+#include "support/command.h"
+
+/* tests/plugins/line.c on numbers.c, in order, by plain gradient descent at the rate 0.1. */
+#define LINE_CONFIG                                                                                \
+    "{\"output\": \"run\", \"model\": {\"plugin\": \"line\"}, \"dataset\": {\"plugin\": "          \
+    "\"numbers\"},"                                                                                \
+    " \"optimizer\": {\"plugin\": \"sgd\", \"lr\": 0.1},"                                          \
+    " \"train\": {\"batch_size\": 1, \"steps\": 4, \"shuffle\": false}}"
+
+/* Arguments for a DiT of a few thousand parameters on generated clips. */
+#define TINY_DIT                                                                                   \
+    "--config " TEST_SOURCE_DIR "/examples/dit.json --set model.num_single_layers=1 "              \
+    "--set model.num_attention_heads=2 --set model.attention_head_dim=8 "                          \
+    "--set model.caption_vocabulary=32 --set model.caption_layers=1 "                              \
+    "--set model.joint_attention_dim=8 --set model.pooled_projection_dim=8 "                       \
+    "--set dataset.height=16 --set dataset.width=16 --set dataset.frames=3 "                       \
+    "--set train.batch_size=4 --set scheduler.warmup_steps=2"
+
+#define MLP "--config " TEST_SOURCE_DIR "/examples/mlp.json"
+
+/* Writes LINE_CONFIG as run.json, and trains it afresh with further arguments. */
+static inline Outcome train_line(const char *arguments) {
+    write_text("run.json", LINE_CONFIG);
+    return trainhost_ok("--config run.json --overwrite %s", arguments);
+}
+
+static inline double final_value(const char *name, int64_t index) {
+    return tensor_value(read_tensors("run/model.safetensors"), name, index);
+}
+
+static inline double logged(const char *column, int64_t step) {
+    return csv_value("run/metrics.csv", column, step);
+}
+
+#endif
