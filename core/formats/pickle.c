@@ -123,7 +123,7 @@ static ThStatus remember(Machine *m, int width) {
 static ThStatus recall(Machine *m, int width) {
     int64_t slot;
     TH_TRY(take_number(m, width, &slot));
-    if (slot >= m->memo.count || !m->memo.items[slot])
+    if (slot < 0 || slot >= m->memo.count || !m->memo.items[slot])
         return damaged(m, "it refers to a value that it never stored");
     return push(m, m->memo.items[slot]);
 }

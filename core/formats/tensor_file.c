@@ -91,6 +91,9 @@ static bool is_row_major(const ThShape *shape, const int64_t *strides) {
 }
 
 ThStatus tensor_file_add(TensorFile *file, TensorEntry entry, ThError *error) {
+    if (strlen(entry.name) > MOST_TENSOR_NAME_BYTES)
+        return th_refuse(error, "a tensor has a name longer than the limit of %d bytes",
+                         MOST_TENSOR_NAME_BYTES);
     if (!is_utf8(entry.name))
         return th_refuse(error, "the name of a tensor is not UTF-8 text");
     if (tensor_file_find(file, entry.name))

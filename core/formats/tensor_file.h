@@ -11,6 +11,8 @@
 #include "support/files.h"
 #include "support/names.h"
 
+enum { MOST_TENSOR_NAME_BYTES = 1024 };
+
 typedef struct TensorEntry {
     const char *name; /* the keys that lead to it, joined with "/"; "" for a bare tensor */
     ThDtype dtype;

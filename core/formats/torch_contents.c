@@ -8,7 +8,6 @@
 
 enum {
     MOST_DEPTH = 64,
-    MOST_NAME_BYTES = 1024,
     /* Shared values are visited once for each name, so a small pickle can unfold enormously. */
     MOST_UNFOLDED_BYTES = 512 << 20,
     BYTES_PER_VISIT = 128,
@@ -21,7 +20,7 @@ enum { STORAGE, OFFSET, SHAPE, STRIDES, REQUIRES_GRAD, HOOKS, DTYPE };
 typedef struct Walk {
     TensorFile *file;
     const Storages *storages;
-    char name[MOST_NAME_BYTES + 1]; /* of the value being visited */
+    char name[MOST_TENSOR_NAME_BYTES + 1]; /* of the value being visited */
     int64_t unfolded_bytes;
     ThError *error;
 } Walk;
@@ -47,7 +46,7 @@ bool storage_id_parse(const Pickled *id, const char **class_name, const char **k
         return false;
     *class_name = id->items[1]->text;
     *key = id->items[2]->text;
-    return strnlen(*key, MOST_NAME_BYTES) < MOST_NAME_BYTES;
+    return strnlen(*key, MOST_TENSOR_NAME_BYTES) < MOST_TENSOR_NAME_BYTES;
 }
 
 /* ---- Tensors ---- */
@@ -73,7 +72,7 @@ static bool read_integers(const Pickled *list, int64_t count, int64_t *numbers) 
 static bool is_negated(const Pickled *arguments) {
     const Pickled *flags = arguments->items[arguments->count - 1];
     const Pickled *flag = flags->count <= 8 ? pickled_lookup(flags, "neg") : NULL;
-    return pickled_is(flag, PICKLED_BOOL) && flag->integer;
+    return flag && flag->kind == PICKLED_BOOL && flag->integer;
 }
 
 static ThStatus add_view(Walk *walk, const Pickled *arguments, ThDtype dtype, const char *key) {
@@ -171,7 +170,7 @@ static ThStatus name_item(Walk *walk, size_t length, const Pickled *key, int64_t
         added = snprintf(end, room, "%s%s%lld", slash, key ? "#" : "", (long long)position);
     if ((size_t)added >= room)
         return th_refuse(walk->error, "its pickle has a name longer than the limit of %d bytes",
-                         MOST_NAME_BYTES);
+                         MOST_TENSOR_NAME_BYTES);
     return TH_OK;
 }
 

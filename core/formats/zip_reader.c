@@ -10,6 +10,7 @@
 enum {
     MOST_MEMBERS = 1000000,
     MOST_EXPANSION = 1100, /* deflate cannot exceed 1032 */
+    TOLERATED_REWINDS = 8,
     HEADER_BLOCK_BYTES = 1024,
     DATA_BLOCK_BYTES = 256 * 1024,
 };
@@ -23,7 +24,8 @@ struct Zip {
 
     /* libarchive only moves forward: reaching an earlier member takes a new cursor. */
     struct archive *cursor;
-    int64_t next_member;
+    int64_t next_member, rewinds;
+    int64_t swept; /* the stored members before this one are all verified */
     int64_t position, block_bytes;
     ThStatus input_status; /* what went wrong beneath libarchive */
     ThError input_error;
@@ -88,6 +90,7 @@ static ThStatus give_up(Zip *zip, ThError *error) {
 
 static ThStatus rewind_cursor(Zip *zip, ThError *error) {
     drop_cursor(zip);
+    zip->rewinds++;
     zip->next_member = zip->position = 0;
     zip->block_bytes = HEADER_BLOCK_BYTES;
     zip->input_status = TH_OK;
@@ -211,7 +214,7 @@ static ThStatus stream(Zip *zip, const ZipMember *member, int64_t offset, char *
             return give_up(zip, error);
         int64_t from = th_max_int(passed, offset);
         int64_t end = th_min_int(passed + (int64_t)size, offset + bytes);
-        if (from < end)
+        if (to && from < end)
             memcpy(to + (from - offset), (const char *)block + (from - passed),
                    (size_t)(end - from));
         passed += (int64_t)size;
@@ -219,10 +222,25 @@ static ThStatus stream(Zip *zip, const ZipMember *member, int64_t offset, char *
     return passed == member->bytes && zip->input_status == TH_OK ? TH_OK : give_up(zip, error);
 }
 
+/* Reading out of order would take quadratic time. One pass that verifies all on its way ends that,
+ * as a verified member needs no cursor. */
+static ThStatus sweep_up_to(Zip *zip, const ZipMember *end, ThError *error) {
+    for (; zip->members.items + zip->swept < end; zip->swept++) {
+        ZipMember *member = &zip->members.items[zip->swept];
+        if (member->offset < 0 || member->is_verified)
+            continue;
+        TH_TRY(stream(zip, member, 0, NULL, 0, error));
+        member->is_verified = true;
+    }
+    return TH_OK;
+}
+
 ThStatus zip_read(Zip *zip, ZipMember *member, int64_t offset, void *to, int64_t bytes,
                   ThError *error) {
     if (member->is_verified && member->offset >= 0)
         return input_read(&zip->input, member->offset + offset, to, bytes, error);
+    if (zip->rewinds > TOLERATED_REWINDS)
+        TH_TRY(sweep_up_to(zip, member, error));
     TH_TRY(stream(zip, member, offset, to, bytes, error));
     member->is_verified = true;
     return TH_OK;

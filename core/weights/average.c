@@ -1,6 +1,5 @@
 #include "weights/average.h"
 
-#include "formats/convert.h"
 #include "support/message.h"
 #include "weights/locate.h"
 
@@ -44,7 +43,7 @@ static ThStatus fetch_sum(const void *context, const TensorToWrite *tensor, void
     ThStatus status = total ? add_up(sum, entry->name, count, total, total + count, error)
                             : th_out_of_memory(error);
     if (status == TH_OK)
-        elements_convert(to, tensor->array.dtype, total, TH_F64, count);
+        status = weights_store_rounded(tensor, total, to, error);
     memory_free(total);
     return status;
 }

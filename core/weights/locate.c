@@ -37,7 +37,7 @@ static ThStatus find_newest_sound(const char *run, const Steps *steps, const cha
         ThStatus status = verify_checkpoint(folder.text, name, &is_damaged, error);
         *found = path_format("%s/%s", folder.text, name);
         if (status == TH_OK)
-            message(TH_INFO, "using %s, as the run has no final weights", folder.text);
+            message(TH_INFO, "using %s", folder.text);
         if (!is_damaged || i == 0)
             return status;
         message(TH_WARNING, "passing over a checkpoint: %s", error->message);

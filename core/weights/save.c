@@ -1,5 +1,11 @@
 #include "weights/save.h"
 
+#include <math.h>
+
+#include "formats/convert.h"
+
+enum { LARGEST_HALF = 65504 }; /* no float type overflows up to here */
+
 const char *entry_title(const TensorEntry *entry) {
     return entry->name[0] ? entry->name : "tensor";
 }
@@ -26,9 +32,31 @@ ThStatus weights_write_like(const TensorFile *pattern, TensorSource values, Dest
     return status;
 }
 
+ThStatus weights_store_rounded(const TensorToWrite *tensor, const double *values, void *to,
+                               ThError *error) {
+    ThDtype dtype = tensor->array.dtype;
+    int64_t count = th_shape_count(&tensor->array.shape);
+    elements_convert(to, dtype, values, TH_F64, count);
+    for (int64_t i = 0; i < count; i++)
+        if (fabs(values[i]) > LARGEST_HALF && isfinite(values[i]) &&
+            isinf(element_load(to, dtype, i)))
+            return th_refuse(error, "%s has the value %g, which %s cannot hold", tensor->name,
+                             values[i], th_dtype_name(dtype));
+    return TH_OK;
+}
+
 static ThStatus fetch_copy(const void *file, const TensorToWrite *tensor, void *to,
                            ThError *error) {
-    return tensor_file_read(file, tensor->origin, tensor->array.dtype, to, error);
+    const TensorEntry *entry = tensor->origin;
+    if (entry->dtype == tensor->array.dtype)
+        return tensor_file_read(file, entry, entry->dtype, to, error);
+    double *values = NEW(double, th_shape_count(&entry->shape));
+    ThStatus status =
+        values ? tensor_file_read(file, entry, TH_F64, values, error) : th_out_of_memory(error);
+    if (status == TH_OK)
+        status = weights_store_rounded(tensor, values, to, error);
+    memory_free(values);
+    return status;
 }
 
 ThStatus weights_copy(const TensorFile *from, Destination to, ThError *error) {

@@ -15,6 +15,10 @@ const char *entry_title(const TensorEntry *entry);
 /* `values` needs only its `fetch` and `context`; each tensor's origin is its entry in `pattern`. */
 ThStatus weights_write_like(const TensorFile *pattern, TensorSource values, Destination to,
                             ThError *error);
+/* For a `fetch`: puts the values into `to` in the tensor's type, and refuses one that overflows. */
+ThStatus weights_store_rounded(const TensorToWrite *tensor, const double *values, void *to,
+                               ThError *error);
+
 ThStatus weights_copy(const TensorFile *from, Destination to, ThError *error);
 
 #endif
