@@ -16,7 +16,7 @@ target_compile_options(test_support PUBLIC -Wno-unused-parameter) # CMocka's `st
 target_compile_definitions(test_support PUBLIC
   TEST_HOST="$<TARGET_FILE:trainhost>" TEST_PLUGIN_DIR="${TRAINHOST_PLUGIN_DIR}"
   TEST_OWN_PLUGIN_DIR="${test_plugin_dir}" TEST_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
-  TEST_SHARED_DIR="${TRAINHOST_SHARED}")
+  TEST_SHARED_DIR="${TRAINHOST_SHARED}" TEST_SANITIZED=$<BOOL:${TRAINHOST_SANITIZE}>)
 
 # Plugins that exist only to be tested.
 file(GLOB fixtures CONFIGURE_DEPENDS plugins/*.c)

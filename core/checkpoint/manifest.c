@@ -62,21 +62,20 @@ Path checkpoint_path(const char *run_folder, int64_t step) {
 }
 
 static ThStatus check_form(Manifest *manifest, const char *path, ThError *error) {
-    const char *format;
-    json_int_t version, step;
-    json_t *files;
-    if (json_unpack(manifest->root, "{s:s, s:I}", "format", &format, "version", &version) != 0 ||
-        strcmp(format, FORMAT) != 0)
+    const char *format = json_string_value(json_object_get(manifest->root, "format"));
+    const json_t *step = json_object_get(manifest->root, "step");
+    json_int_t version = json_integer_value(json_object_get(manifest->root, "version"));
+    if (!format || strcmp(format, FORMAT) != 0 || version < 1)
         return th_refuse(error, "%s is not the manifest of a trainhost checkpoint", path);
     if ((manifest->is_too_new = version > CHECKPOINT_VERSION))
         return th_refuse(
             error,
             "%s has format version %lld, but this host reads up to %d; use a newer trainhost", path,
             (long long)version, CHECKPOINT_VERSION);
-    if (json_unpack(manifest->root, "{s:I, s:o}", "step", &step, "files", &files) != 0 ||
-        step < 0 || !json_is_object(files))
+    manifest->step = json_is_integer(step) ? json_integer_value(step) : -1;
+    if (manifest->step < 0 || !json_is_object(json_object_get(manifest->root, "files")))
         return th_refuse(error, "%s is damaged: it lacks its step or its files", path);
-    manifest->step = step;
+
     return TH_OK;
 }
 
@@ -87,9 +86,11 @@ ThStatus manifest_read(Manifest *manifest, const char *folder, ThError *error) {
     *manifest = (Manifest){.folder = path_format("%s", folder)};
     TH_TRY(file_read_text(path.text, INT32_MAX, &text, &length, error));
     ThStatus status = check_own_text(path.text, text, error);
-    /* Its text is as it was written, so only memory can fail. */
-    if (status == TH_OK && !(manifest->root = json_loads(text, 0, NULL)))
-        status = th_out_of_memory(error);
+    json_error_t fault = {0};
+    if (status == TH_OK && !(manifest->root = json_loads(text, 0, &fault)))
+        status = json_ran_out(&fault)
+                     ? th_out_of_memory(error)
+                     : th_refuse(error, "%s is damaged: %s", path.text, fault.text);
     memory_free(text);
     return status == TH_OK ? check_form(manifest, path.text, error) : status;
 }
@@ -166,7 +167,7 @@ ThStatus manifest_write(const char *folder, json_t *root, ThError *error) {
             status =
                 list_file(json_object_get(whole, "files"), folder, listing.names.items[i], error);
     folder_listing_free(&listing);
-    if (status == TH_OK && json_object_update_missing(whole, root) != 0)
+    if (status == TH_OK && !json_add_missing(whole, root))
         status = th_out_of_memory(error);
     json_object_del(whole, "xxh3"); /* so that it comes last */
     if (status == TH_OK && json_object_set_new(whole, "xxh3", json_string(to_hex(0).hex)) != 0)

@@ -1,6 +1,8 @@
 #include "cli/command.h"
 
+#include "model/weights.h"
 #include "support/names.h"
+#include "weights/locate.h"
 
 static const Flag config_flags[] = {
     {"--config", "FILE", "The run's configuration, in JSON"},
@@ -98,12 +100,24 @@ ThStatus argument_number(const Arguments *arguments, const char *flag, int64_t l
     return TH_OK;
 }
 
+ThStatus command_open_weights(TensorFile *file, Host *host, const Arguments *arguments,
+                              ThError *error) {
+    const char *path = argument(arguments, "--weights");
+    const json_t *init = json_object_get(json_object_get(host->config.root, "train"), "init");
+    *file = (TensorFile){0};
+    if (!path && !config_text(&host->config, init))
+        return th_refuse(error, "give the weights with --weights, or as train.init in the config");
+    TH_TRY(weights_open(file, path ? path : config_path(&host->config, init).text,
+                        argument(arguments, "--use"), argument(arguments, "--key"), error));
+    return weights_read_facts(file, host, error);
+}
+
 void command_print_help(const Command *command) {
     printf("%s.\n\nUsage: trainhost %s [OPTION...] %s\n\n", command->summary, command->name,
            command->inputs ? command->inputs : "");
     const Flag *flag;
     for (int64_t i = 0; (flag = flag_at(command, i)); i++)
-        printf("  %-22s %s%s\n",
+        printf("  %-24s %s%s\n",
                path_format("%s %s", flag->name, flag->value ? flag->value : "").text, flag->help,
                flag->required     ? " (required)"
                : flag->repeatable ? " (repeatable)"

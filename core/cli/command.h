@@ -2,6 +2,7 @@
 #ifndef CORE_CLI_COMMAND_H
 #define CORE_CLI_COMMAND_H
 
+#include "formats/tensor_file.h"
 #include "plugins/host.h"
 
 typedef struct Flag {
@@ -44,7 +45,19 @@ const char *argument(const Arguments *arguments, const char *flag);
 ThStatus argument_number(const Arguments *arguments, const char *flag, int64_t least, int64_t most,
                          int64_t *number, ThError *error);
 
-extern const Command train_command, grad_command, predict_command, data_command, plugins_command;
+#define WEIGHTS_FLAGS                                                                              \
+    {"--weights", "PATH", "A tensor file, a checkpoint or a run's folder; else train.init"},       \
+        {"--use", "NAME", "Which weights of a folder: model, or an averager such as ema"}, {       \
+        "--key", "KEY", "Where in a file the weights are, if that is not plain"                    \
+    }
+
+/* Opens the weights that WEIGHTS_FLAGS name, and gives the host their facts. Call tensor_file_close
+ * whatever the result. */
+ThStatus command_open_weights(TensorFile *file, Host *host, const Arguments *arguments,
+                              ThError *error);
+
+extern const Command train_command, plan_command, eval_command, grad_command, predict_command,
+    data_command, plugins_command;
 extern const Command weights_list_command, weights_convert_command, weights_export_command,
     weights_average_command;
 

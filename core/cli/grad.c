@@ -67,7 +67,7 @@ static ThStatus compute(GradientJob *job, Host *host, const Arguments *arguments
     const char *out = argument(arguments, "--out"), *weights = argument(arguments, "--weights");
     Model *model = &job->model;
     TrainSettings settings;
-    int64_t arena_bytes;
+    PassCost cost;
     TH_TRY(settings_read(host, &settings, error));
     if (out)
         TH_TRY(folder_check_writable(path_folder(out).text, error));
@@ -75,11 +75,12 @@ static ThStatus compute(GradientJob *job, Host *host, const Arguments *arguments
     if (expect)
         TH_TRY(tensor_file_read_all(expect, &job->expected.handle, error));
     TH_TRY(model_open(model, host, &job->batch, batch, error));
-    TH_TRY(model_declare_training(model, &job->batch, &arena_bytes, error));
-    weights = weights ? weights : settings.init;
-    TH_TRY(model_allocate(model, !weights, error));
-    if (weights)
-        TH_TRY(weights_load_path(&model->store, weights, error));
+    TH_TRY(model_declare_gradients(model, error));
+    model->recomputed_blocks = settings.recompute == RECOMPUTE_ALL ? model->block_count : 0;
+    TH_TRY(model_plan_pass(model, &job->batch, (ThPass){.training = true, .declaring = true}, &cost,
+                           error));
+    settings.init = weights ? weights : settings.init;
+    TH_TRY(settings_initialise(&settings, model, error));
 
     job->activations = store_new(&model->device);
     TH_TRY(model_run(model,

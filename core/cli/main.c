@@ -2,10 +2,12 @@
 #include "support/message.h"
 #include "support/names.h"
 
-static const Command *const commands[] = {
-    &train_command,          &predict_command,         &grad_command,
-    &data_command,           &weights_list_command,    &weights_convert_command,
-    &weights_export_command, &weights_average_command, &plugins_command};
+static const Command *const commands[] = {&train_command,          &plan_command,
+                                          &eval_command,           &predict_command,
+                                          &grad_command,           &data_command,
+                                          &weights_list_command,   &weights_convert_command,
+                                          &weights_export_command, &weights_average_command,
+                                          &plugins_command};
 
 /* Whether the command has two words, of which `group` is the first. */
 static bool is_in_group(const Command *command, const char *group) {

@@ -212,6 +212,7 @@ ThStatus options_read(Section section, const ThOptionTable *table, void *target,
             continue;
         void *field = (char *)target + option.offset;
         value = json_object_get(section.json, option.name);
+        option.required &= !section.waives_required;
         ThStatus status = value && !json_is_null(value)
                               ? read_value(section.config, &option, value, field, pool, error)
                               : read_default(section.config, &option, field, pool, error);

@@ -12,6 +12,7 @@ typedef struct Section {
     json_t *json;
     const char *name;              /* "loggers.0", or "" for the top level */
     const char *const *other_keys; /* read by someone else; NULL-terminated, or NULL */
+    bool waives_required;
 } Section;
 
 /* An option of a table, whichever version of ThOption the table was built with. */

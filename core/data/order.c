@@ -17,36 +17,78 @@ static int64_t permuted(uint64_t key, int64_t count, int64_t index) {
 }
 
 typedef struct Member {
-    int64_t bucket, sample;
+    int64_t key, sample;
 } Member;
 
 static int compare_members(const void *left, const void *right) {
     const Member *a = left, *b = right;
-    if (a->bucket != b->bucket)
-        return a->bucket < b->bucket ? -1 : 1;
+    if (a->key != b->key)
+        return a->key < b->key ? -1 : 1;
     return (a->sample > b->sample) - (a->sample < b->sample);
 }
 
-static ThStatus sort_into_buckets(Order *order, const Instance *dataset, ThError *error) {
+static ThSampleInfo describe(const Instance *dataset, int64_t index) {
+    ThSampleInfo info = {.size = sizeof info, .origin = index};
+    if (dataset->plugin->dataset.describe)
+        dataset->plugin->dataset.describe(dataset->self, index, &info);
+    return info;
+}
+
+/* Leaves in `members` one side of the split. It does not depend on the seed, so runs compare. */
+static ThStatus split_by_origin(Order *order, const Instance *dataset, Member *members,
+                                ThError *error) {
+    int64_t count = order->dataset_count, origins = 0;
+    for (int64_t i = 0; i < count; i++)
+        members[i].key = describe(dataset, i).origin;
+    qsort(members, (size_t)count, sizeof *members, compare_members);
+    for (int64_t i = 0; i < count; i++)
+        origins += i == 0 || members[i].key != members[i - 1].key;
+    if (origins < 2)
+        return th_refuse(error, "validation.fraction holds out whole files, but there is only one");
+    int64_t held = th_min_int(th_max_int(llround(order->settings.held_share * (double)origins), 1),
+                              origins - 1);
+    order->sample_count = 0;
+    for (int64_t i = 0, origin = -1, key = 0; i < count; i++) {
+        origin += i == 0 || members[i].key != key;
+        key = members[i].key;
+        if ((permuted(0, origins, origin) < held) == order->settings.takes_held)
+            members[order->sample_count++] = members[i];
+    }
+    return TH_OK;
+}
+
+static ThStatus sort_into_buckets(Order *order, const Instance *dataset, Member *members,
+                                  ThError *error) {
+    for (int64_t i = 0; i < order->dataset_count; i++)
+        members[i].sample = i;
+    if (order->settings.held_share > 0)
+        TH_TRY(split_by_origin(order, dataset, members, error));
     int64_t count = order->sample_count;
-    Member *members = NEW(Member, count);
-    bool has_memory = members && (order->members = NEW(int64_t, count));
-    for (int64_t i = 0; has_memory && i < count; i++) {
-        ThSampleInfo info = {.size = sizeof info, .origin = i};
-        dataset->plugin->dataset.describe(dataset->self, i, &info);
-        members[i] = (Member){info.bucket, i};
-    }
-    if (has_memory)
-        qsort(members, (size_t)count, sizeof *members, compare_members);
-    for (int64_t i = 0; has_memory && i < count; i++) {
+    if (!(order->members = NEW(int64_t, count)))
+        return th_out_of_memory(error);
+    for (int64_t i = 0; i < count; i++)
+        members[i].key = describe(dataset, members[i].sample).bucket;
+    qsort(members, (size_t)count, sizeof *members, compare_members);
+    for (int64_t i = 0; i < count; i++) {
         order->members[i] = members[i].sample;
-        if (i > 0 && members[i].bucket == members[i - 1].bucket)
+        if (i > 0 && members[i].key == members[i - 1].key)
             order->buckets.items[order->buckets.count - 1].count++;
-        else
-            has_memory = LIST_PUSH(order->buckets, (Bucket){i, 1, 0});
+        else if (!LIST_PUSH(order->buckets, (Bucket){i, 1, 0}))
+            return th_out_of_memory(error);
     }
+    return TH_OK;
+}
+
+static ThStatus make_buckets(Order *order, const Instance *dataset, ThError *error) {
+    if (!dataset->plugin->dataset.describe && order->settings.held_share == 0)
+        return LIST_PUSH(order->buckets, (Bucket){0, order->sample_count, 0})
+                   ? TH_OK
+                   : th_out_of_memory(error);
+    Member *members = NEW(Member, order->dataset_count);
+    ThStatus status =
+        members ? sort_into_buckets(order, dataset, members, error) : th_out_of_memory(error);
     memory_free(members);
-    return has_memory ? TH_OK : th_out_of_memory(error);
+    return status;
 }
 
 ThStatus order_make(Order *order, const Instance *dataset, OrderSettings settings, ThError *error) {
@@ -55,14 +97,11 @@ ThStatus order_make(Order *order, const Instance *dataset, OrderSettings setting
         settings.batch_size = 1;
         settings.shuffle = false;
     }
-    *order = (Order){.settings = settings, .sample_count = table->count(dataset->self)};
+    *order = (Order){.settings = settings};
+    order->sample_count = order->dataset_count = table->count(dataset->self);
     if (order->sample_count <= 0)
         return th_refuse(error, "the dataset is empty: %s finds no samples", dataset->plugin->name);
-    if (table->describe && !table->whole_batches)
-        TH_TRY(sort_into_buckets(order, dataset, error));
-    else if (!LIST_PUSH(order->buckets, (Bucket){0, order->sample_count, 0}))
-        return th_out_of_memory(error);
-
+    TH_TRY(make_buckets(order, dataset, error));
     for (int64_t i = 0; i < order->buckets.count; i++) {
         Bucket *bucket = &order->buckets.items[i];
         bucket->first_batch = order->batch_count;

@@ -13,6 +13,8 @@ typedef struct OrderSettings {
     int64_t group; /* a pass is cut to a multiple of this many micro-batches, if it has so many */
     LastBatch last_batch;
     bool shuffle;
+    double held_share; /* of the files, kept for validation */
+    bool takes_held;   /* that share, instead of the rest */
 } OrderSettings;
 
 typedef struct Bucket {
@@ -22,8 +24,8 @@ typedef struct Bucket {
 
 typedef struct Order {
     OrderSettings settings;
-    int64_t sample_count;
-    int64_t *members; /* samples, bucket by bucket; NULL if all are in one */
+    int64_t dataset_count, sample_count; /* all that the dataset has, and those taken */
+    int64_t *members;                    /* samples, bucket by bucket; NULL if all are in one */
     LIST(Bucket) buckets;
     int64_t batch_count; /* that the samples make */
     int64_t pass_length; /* of those, how many one pass over the data takes */

@@ -23,7 +23,7 @@ void source_close(Source *source) {
 /* Reports a bad sample the first time. TH_OK if it may be replaced; `error` holds its cause. */
 static ThStatus note_bad_sample(Source *source, int64_t index, ThError *error) {
     int64_t total = source->order.sample_count;
-    if (!source->is_bad && !(source->is_bad = NEW(uint8_t, total / 8 + 1)))
+    if (!source->is_bad && !(source->is_bad = NEW(uint8_t, source->order.dataset_count / 8 + 1)))
         return th_out_of_memory(error);
     bool is_new = !(source->is_bad[index / 8] >> index % 8 & 1);
     source->is_bad[index / 8] |= (uint8_t)(1 << index % 8);

@@ -8,6 +8,20 @@
 
 enum { MOST_JSON_BYTES = 64 * 1024 * 1024 };
 
+bool json_ran_out(const json_error_t *fault) {
+    return !fault->text[0] || json_error_code(fault) == json_error_out_of_memory;
+}
+
+bool json_add_missing(json_t *to, const json_t *from) {
+    const char *key;
+    json_t *value;
+    json_object_foreach((json_t *)from, key, value) {
+        if (!json_object_get(to, key) && json_object_set(to, key, value) != 0)
+            return false;
+    }
+    return json_is_object(to) && json_is_object(from);
+}
+
 /* ---- Reading ---- */
 
 static char *end_of_string(char *quote) {
@@ -54,11 +68,11 @@ static ThStatus parse(const char *path, char *text, int64_t length, json_t **val
     json_error_t fault = {0};
     if ((*value = json_loads(text, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &fault)))
         return TH_OK;
-    if (!fault.text[0] || json_error_code(&fault) == json_error_out_of_memory)
+    if (json_ran_out(&fault))
         return th_out_of_memory(error);
-    return th_refuse(error, "%s:%d:%d: not valid JSON: %s%s", path, fault.line, fault.column,
-                     fault.text,
-                     json_error_code(&fault) == json_error_invalid_utf8 ? "; save it as UTF-8" : "");
+    return th_refuse(
+        error, "%s:%d:%d: not valid JSON: %s%s", path, fault.line, fault.column, fault.text,
+        json_error_code(&fault) == json_error_invalid_utf8 ? "; save it as UTF-8" : "");
 }
 
 ThStatus json_read_file(const char *path, json_t **value, ThError *error) {
@@ -162,6 +176,15 @@ ThStatus json_write_file(const char *path, const json_t *value, ThError *error) 
         text ? file_write(path, text, (int64_t)strlen(text), error) : th_out_of_memory(error);
     memory_free(text);
     return status;
+}
+
+ThStatus json_print(const json_t *value, ThError *error) {
+    char *text = render(value, -1, "");
+    if (!text)
+        return th_out_of_memory(error);
+    puts(text);
+    memory_free(text);
+    return TH_OK;
 }
 
 JsonBrief json_brief(const json_t *value) {

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "formats/convert.h"
+#include "formats/json.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "tensor data is stored little-endian");
 
@@ -18,12 +19,14 @@ static const char *const dtype_names[] = {
 
 static ThStatus parse_entry(json_t *description, int64_t data_bytes, TensorEntry *entry,
                             ThError *error) {
-    const char *type;
-    json_t *dims;
-    json_int_t begin, end;
-    if (json_unpack(description, "{s:s, s:o, s:[II!]}", "dtype", &type, "shape", &dims,
-                    "data_offsets", &begin, &end) != 0 ||
-        !json_is_array(dims))
+    const char *type = json_string_value(json_object_get(description, "dtype"));
+    const json_t *dims = json_object_get(description, "shape"),
+                 *offsets = json_object_get(description, "data_offsets");
+    json_int_t begin = json_integer_value(json_array_get(offsets, 0)),
+               end = json_integer_value(json_array_get(offsets, 1));
+    if (!type || !json_is_array(dims) || json_array_size(offsets) != 2 ||
+        !json_is_integer(json_array_get(offsets, 0)) ||
+        !json_is_integer(json_array_get(offsets, 1)))
         return th_refuse(error, "it lacks a dtype, a shape or data_offsets");
     for (ThDtype dtype = TH_BOOL; dtype < TH_COUNT(dtype_names); dtype++)
         if (!strcmp(type, dtype_names[dtype]))
@@ -73,7 +76,9 @@ static ThStatus parse_header(TensorFile *file, const char *text, int64_t length,
     json_error_t fault = {0};
     json_t *header = json_loadb(text, (size_t)length, JSON_REJECT_DUPLICATES, &fault);
     ThStatus status = header ? add_entries(file, header, 8 + length, error)
-                             : th_refuse(error, "its header is not valid JSON: %s", fault.text);
+                      : json_ran_out(&fault)
+                          ? th_out_of_memory(error)
+                          : th_refuse(error, "its header is not valid JSON: %s", fault.text);
     json_decref(header);
     return th_within(file->input.path, status, error);
 }

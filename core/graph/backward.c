@@ -18,7 +18,8 @@ typedef struct Gradient {
 
 typedef struct Backward {
     Graph *graph;
-    Gradient *of; /* for each value of the forward pass */
+    Gradient *of;     /* for each value of the forward pass */
+    ThTensor *copies; /* likewise, where it has been computed again */
 } Backward;
 
 void graph_seed(ThTensor of, ThTensor gradient) {
@@ -106,8 +107,12 @@ static void differentiate(Backward *b, const Node *node, ThTensor *of_outputs) {
     for (int64_t i = 0; i < TH_MAX_OUTPUTS; i++)
         if (th_present(node->outputs[i]) && !th_present(of_outputs[i]))
             of_outputs[i] = th_zeros(scope, th_dtype(node->outputs[i]), th_shape(node->outputs[i]));
-    ThNode view = {sizeof view,       scope,        node->attributes,
-                   node->input_count, node->inputs, node->outputs};
+    ThNode view = {sizeof view,
+                   scope,
+                   node->attributes,
+                   node->input_count,
+                   graph_with_copies(b->graph, node->inputs, node->input_count, b->copies),
+                   graph_with_copies(b->graph, node->outputs, TH_MAX_OUTPUTS, b->copies)};
     node->op->gradient(&view, of_outputs, of_inputs);
     if (b->graph->region != node->region)
         graph_reject(scope, "the gradient of %s has a th_when without th_otherwise",
@@ -125,6 +130,9 @@ static void visit(Backward *b, int64_t index) {
         if (th_present(node.outputs[i]))
             of_outputs[i] = finished_gradient(b, node.outputs[i]);
         is_reached |= th_present(of_outputs[i]);
+        int64_t probe = th_present(of_outputs[i]) ? value_of(node.outputs[i])->probe : 0;
+        if (probe)
+            b->graph->probes.items[probe - 1].of_gradient = graph_probe(of_outputs[i]);
     }
     if (!is_reached || b->graph->status != TH_OK)
         return;
@@ -134,16 +142,41 @@ static void visit(Backward *b, int64_t index) {
         differentiate(b, &node, of_outputs);
 }
 
-void graph_backward(Graph *graph) {
+static void write_findings(Graph *graph) {
+    ThTensor *parts = graph_allocate(graph, 2 * graph->probes.count, sizeof *parts);
+    for (int64_t i = 0; parts && i < graph->probes.count; i++) {
+        parts[2 * i] = graph->probes.items[i].of_output;
+        parts[2 * i + 1] = graph->probes.items[i].of_gradient;
+    }
+    if (parts)
+        graph_write(graph->findings, th_concat(0, parts, 2 * graph->probes.count));
+}
+
+static void walk_back(Graph *graph) {
     int64_t forward_nodes = graph->nodes.count;
-    if (!graph->seeds.count)
+    int64_t blocks_left = th_min_int(graph->setup.recomputed_blocks, graph->blocks.count);
+    Block *blocks = pool_copy(&graph->pool, graph->blocks.items, blocks_left, sizeof(Block));
+    Backward b = {graph, graph_allocate(graph, graph->values.count, sizeof(Gradient)),
+                  graph_allocate(graph, graph->values.count, sizeof(ThTensor))};
+    if (!blocks || !b.of || !b.copies) {
+        graph_out_of_memory(graph);
         return;
-    Backward b = {graph, graph_allocate(graph, graph->values.count, sizeof(Gradient))};
-    for (int64_t i = 0; b.of && i < graph->seeds.count; i++)
+    }
+    for (int64_t i = 0; i < graph->seeds.count; i++)
         contribute(&b, graph->seeds.items[i].of, graph->seeds.items[i].gradient);
-    for (int64_t i = forward_nodes - 1; b.of && graph->status == TH_OK && i >= 0; i--)
+    for (int64_t i = forward_nodes - 1; graph->status == TH_OK && i >= 0; i--) {
+        while (blocks_left > 0 && blocks[blocks_left - 1].end > i)
+            graph_record_again(graph, blocks[--blocks_left], b.copies);
         visit(&b, i);
+    }
     graph->region = 0;
+}
+
+void graph_backward(Graph *graph) {
+    if (graph->seeds.count)
+        walk_back(graph);
+    if (graph->findings)
+        write_findings(graph);
 }
 
 /* Of th_otherwise, only the side that its flag picks. */

@@ -125,10 +125,23 @@ void graph_output(ThScope s, const char *name, ThTensor x) {
     }
 }
 
+ThTensor graph_probe(ThTensor x) {
+    return th_flatten(th_sum_all(th_scale(th_cast(th_stop_gradient(x), TH_F32), 0)), 0);
+}
+
 void graph_trace(ThScope s, ThTensor x) {
     Graph *graph = (Graph *)s.graph;
-    if (graph->setup.keeps_traces && graph->region == 0 && th_present(x) && graph_can_use(x) &&
-        !LIST_PUSH(graph->traces, (ThNamedTensor){graph->scopes.items[s.id].path, x}))
+    bool is_wanted = graph->setup.keeps_traces || graph->setup.probes_traces;
+    if (!is_wanted || graph->region != 0 || !th_present(x) || !graph_can_use(x))
+        return;
+    const char *module = graph->scopes.items[s.id].path;
+    if (!LIST_PUSH(graph->traces, (ThNamedTensor){module, x}))
+        graph_out_of_memory(graph);
+    if (!graph->setup.probes_traces)
+        return;
+    if (LIST_PUSH(graph->probes, (Probe){module, graph_probe(x), th_zeros(s, TH_F32, TH_SHAPE(1))}))
+        value_of(x)->probe = graph->probes.count;
+    else
         graph_out_of_memory(graph);
 }
 

@@ -68,7 +68,9 @@ ThScope graph_scope(ThScope parent, const char *name, bool is_block) {
     if (graph->status != TH_OK)
         return graph_root(graph);
     Scope outer = graph->scopes.items[parent.id];
-    if (LIST_PUSH(graph->scopes, (Scope){path, is_block ? path : outer.block, outer.frame}))
+    if ((!is_block ||
+         LIST_PUSH(graph->blocks, (Block){path, graph->nodes.count, graph->nodes.count})) &&
+        LIST_PUSH(graph->scopes, (Scope){path, is_block ? path : outer.block, outer.frame}))
         return (ThScope){parent.graph, graph->scopes.count - 1};
     graph_out_of_memory(graph);
     return graph_root(graph);
@@ -152,6 +154,9 @@ ThTensor graph_add_node(Graph *graph, Node node, const ThType *types, ThTensor *
     }
     if (!LIST_PUSH(graph->nodes, node))
         return graph_out_of_memory(graph);
+    Block *block = graph->blocks.count ? &graph->blocks.items[graph->blocks.count - 1] : NULL;
+    if (block && graph->scopes.items[node.scope].block == block->path)
+        block->end = graph->nodes.count;
     sign_node(graph, &node);
     if (outputs)
         memcpy(outputs, node.outputs, sizeof node.outputs);
@@ -219,6 +224,7 @@ void graph_begin(Graph *graph, GraphSetup setup) {
         !LIST_PUSH(graph->scopes, (Scope){"", "", NULL}) ||
         !LIST_PUSH(graph->regions, (Region){0, TH_NONE}))
         graph_out_of_memory(graph);
+    graph_sign(graph, &setup.recomputed_blocks, 1);
     /* Now, since a constant first made by a gradient would be frozen into the plan. */
     graph->loss_scale = th_scalar(graph_root(graph), 1);
 }
@@ -228,6 +234,8 @@ void graph_free(Graph *graph) {
     LIST_FREE(graph->values);
     LIST_FREE(graph->scopes);
     LIST_FREE(graph->regions);
+    LIST_FREE(graph->blocks);
+    LIST_FREE(graph->probes);
     LIST_FREE(graph->writes);
     LIST_FREE(graph->seeds);
     LIST_FREE(graph->figures);

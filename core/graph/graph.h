@@ -30,6 +30,7 @@ typedef struct Value {
     ThType type;
     int64_t node;
     bool needs_gradient;
+    int64_t probe; /* its place among the probes, counted from 1; else 0 */
 } Value;
 
 typedef struct Scope {
@@ -61,6 +62,18 @@ typedef struct Seed {
     ThTensor of, gradient;
 } Seed;
 
+/* The nodes of one th_block. */
+typedef struct Block {
+    const char *path;
+    int64_t first, end;
+} Block;
+
+/* Of a module's output and of its gradient, a scalar each: 0 if all is finite, else NaN. */
+typedef struct Probe {
+    const char *module;
+    ThTensor of_output, of_gradient;
+} Probe;
+
 typedef struct GraphSetup {
     const Device *device;
     Store *store;         /* where th_param and th_state look; they add to it only when declaring */
@@ -70,6 +83,8 @@ typedef struct GraphSetup {
     ThPass pass;
     uint64_t draw_key;
     bool keeps_traces;
+    bool probes_traces;
+    int64_t recomputed_blocks; /* so many of the first keep nothing for the backward pass */
 } GraphSetup;
 
 typedef struct Graph {
@@ -82,6 +97,7 @@ typedef struct Graph {
     LIST(Value) values;
     LIST(Scope) scopes;
     LIST(Region) regions;
+    LIST(Block) blocks;
     int64_t region; /* the one being recorded */
     NameMap leaves; /* of the store's variables, by name */
     ThTensor loss_scale;
@@ -90,6 +106,8 @@ typedef struct Graph {
     LIST(Seed) seeds;   /* where its backward pass starts */
     LIST(ThFigure) figures;
     LIST(ThNamedTensor) outputs, traces;
+    LIST(Probe) probes;
+    Variable *findings; /* if set, it receives both scalars of each probe */
 
     XXH128_hash_t signature; /* of all that a plan depends on */
     Pool pool;
@@ -170,7 +188,17 @@ void graph_assign(ThTensor state, ThTensor value);
 void graph_update(ThTensor buffer, ThTensor keep, ThTensor add);
 void graph_output(ThScope s, const char *name, ThTensor x);
 void graph_trace(ThScope s, ThTensor x);
+/* 0 if x is finite, else NaN. Unlike a plain sum, it cannot overflow. */
+ThTensor graph_probe(ThTensor x);
 void graph_figure(ThScope s, const ThFigure *figure);
+
+/* ---- recompute.c ---- */
+
+/* Records a block's forward pass again. `copies` gets the new tensor for each of its values. */
+void graph_record_again(Graph *graph, Block block, ThTensor *copies);
+/* The tensors with their copies in place of those that have one. */
+const ThTensor *graph_with_copies(Graph *graph, const ThTensor *tensors, int64_t count,
+                                  const ThTensor *copies);
 
 /* ---- backward.c ---- */
 

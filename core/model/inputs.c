@@ -7,10 +7,9 @@ ThStatus inputs_note_fields(Host *host, const Batch *batch, ThError *error) {
         const Field *field = &batch->fields.items[i];
         Path type = path_format("%s %s", th_dtype_name(field->array.dtype),
                                 th_shape_text(&field->array.shape).text);
-        if (strncmp(field->name, "random.", 7) != 0)
-            TH_TRY(host->services.set_fact(&host->services,
-                                           path_format(FIELD_PREFIX "%s", field->name).text,
-                                           type.text, error));
+        Path key = path_format(FIELD_PREFIX "%s", field->name);
+        if (strncmp(field->name, "random.", 7) != 0 && !json_object_get(host->facts, key.text))
+            TH_TRY(host->services.set_fact(&host->services, key.text, type.text, error));
     }
     return TH_OK;
 }

@@ -5,7 +5,7 @@
 #include "data/batch.h"
 #include "plugins/instance.h"
 
-/* Sets the facts "field.<name>" to those of this batch. */
+/* Sets the facts "field.<name>" to those of this batch, unless stored weights gave them. */
 ThStatus inputs_note_fields(Host *host, const Batch *batch, ThError *error);
 /* Whether the batch has the inputs that the model declares. `origin` names it in messages. */
 ThStatus inputs_check(const Instance *model, const Batch *batch, const char *origin,

@@ -31,7 +31,7 @@ static Meter *meter_for(const Meters *meters, const Graph *graph, int64_t index)
 }
 
 ThStatus meters_declare(Meters *meters, const Graph *graph, ThError *error) {
-    *meters = (Meters){.store = store_new(graph->setup.device)};
+
     for (int64_t i = 0; i < graph->figures.count; i++) {
         const ThFigure *figure = &graph->figures.items[i];
         Meter meter = {pool_copy_text(&meters->store.pool, name_of(graph, i).text), figure->is_loss,
@@ -39,6 +39,10 @@ ThStatus meters_declare(Meters *meters, const Graph *graph, ThError *error) {
         if (!meter.name || (!meter_for(meters, graph, i) && !LIST_PUSH(meters->list, meter)))
             return th_out_of_memory(error);
     }
+    return TH_OK;
+}
+
+ThStatus meters_close_list(Meters *meters, ThError *error) {
     int64_t count = 1 + meters->list.count;
     if (!(meters->totals = store_declare(&meters->store, "<totals>", TH_F64, TH_SHAPE(count))) ||
         !(meters->read_back = POOL_NEW(&meters->store.pool, double, count)))
@@ -67,6 +71,7 @@ ThStatus meters_count(Meters *meters, const Graph *graph, ThError *error) {
                              "the loss or metric \"%s\" was not declared in this form: take "
                              "every branch when th_declaring",
                              name_of(graph, i).text);
+        meter->weight = figure->weight;
         meter->count = meter->is_plain_sum ? 1 : meter->count + figure->count;
     }
     return TH_OK;

@@ -7,8 +7,9 @@
 typedef struct Meter {
     const char *name; /* a loss term without one is called "#0", "#1", ... */
     bool is_loss, is_plain_sum;
-    double count; /* over the micro-batches so far */
-    double value; /* after meters_read; only if count is above 0 */
+    double weight; /* in the loss, as last recorded */
+    double count;  /* over the micro-batches so far */
+    double value;  /* after meters_read; only if count is above 0 */
 } Meter;
 
 typedef struct Meters {
@@ -19,8 +20,10 @@ typedef struct Meters {
     Store store;
 } Meters;
 
-/* A meter for each figure of the declaration pass. Call meters_free whatever the result. */
+/* Adds a meter for each new figure of a declaration pass. Set `store` first. */
 ThStatus meters_declare(Meters *meters, const Graph *graph, ThError *error);
+/* After the last declaration. */
+ThStatus meters_close_list(Meters *meters, ThError *error);
 void meters_free(Meters *meters);
 
 static inline bool meter_is_named(const Meter *meter) {

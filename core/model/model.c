@@ -1,9 +1,8 @@
 #include "model/model.h"
 
+#include "model/finite.h"
 #include "model/inputs.h"
 #include "model/weights.h"
-
-static const ThPass declaration = {.training = true, .declaring = true};
 
 bool is_model_weight(const Variable *variable) {
     return variable->role != TH_STATE && !variable->is_borrowed;
@@ -27,6 +26,7 @@ GraphSetup model_graph_setup(Model *model, const Batch *batch, ThPass pass) {
                         .batch = batch,
                         .submodels = &model->submodels,
                         .pass = pass,
+                        .recomputed_blocks = model->recomputed_blocks,
                         .draw_key = th_random_fork(draws, (uint64_t)pass.micro_batch)};
 }
 
@@ -38,13 +38,21 @@ static ThStatus record(Model *model, Graph *graph, GraphSetup setup, ThError *er
 
 /* ---- Declaring ---- */
 
-static ThStatus declare(Model *model, const Batch *batch, ThError *error) {
+static ThStatus declare_pass(Model *model, const Batch *batch, bool training, ThError *error) {
     Graph graph;
-    ThStatus status = record(model, &graph, model_graph_setup(model, batch, declaration), error);
+    ThPass pass = {.training = training, .declaring = true};
+    ThStatus status = record(model, &graph, model_graph_setup(model, batch, pass), error);
     if (status == TH_OK)
         status = meters_declare(&model->meters, &graph, error);
+    model->block_count = th_max_int(model->block_count, graph.blocks.count);
     graph_free(&graph);
     return status;
+}
+
+static ThStatus declare(Model *model, const Batch *batch, ThError *error) {
+    TH_TRY(declare_pass(model, batch, true, error));
+    TH_TRY(declare_pass(model, batch, false, error));
+    return meters_close_list(&model->meters, error);
 }
 
 static ThStatus start(Model *model, Host *host, ThError *error) {
@@ -52,7 +60,8 @@ static ThStatus start(Model *model, Host *host, ThError *error) {
                      .executor = {&model->device},
                      .store = store_new(&model->device),
                      .gradients = store_new(&model->device),
-                     .submodels = {host}};
+                     .submodels = {host},
+                     .meters.store = store_new(&model->device)};
     TH_TRY(instance_start_section(&model->instance, host, TH_KIND_MODEL, NULL, error));
     return device_open(&model->device, host, error);
 }
@@ -87,21 +96,33 @@ void model_close(Model *model) {
     device_close(&model->device);
 }
 
-static ThStatus plan_largest_pass(Model *model, Graph *graph, const Batch *batch,
-                                  int64_t *arena_bytes, ThError *error) {
+static ThStatus plan_recorded(Model *model, Graph *graph, PassCost *cost, ThError *error) {
     const Plan *plan;
-    TH_TRY(record(model, graph, model_graph_setup(model, batch, declaration), error));
     meters_reset(&model->meters);
     TH_TRY(meters_count(&model->meters, graph, error));
-    meters_attach(&model->meters, graph, true);
+    meters_attach(&model->meters, graph, graph->setup.pass.training);
+    for (int64_t i = 0; i < model->gradients.variables.count; i++)
+        model->gradients.variables.items[i]->is_written = true; /* adding takes the more memory */
     TH_TRY(th_within(model->instance.plugin->name,
                      executor_plan(&model->executor, graph, &plan, error), error));
-    *arena_bytes = plan->arena_bytes;
+    *cost =
+        (PassCost){plan->arena_bytes,
+                   LIST_BYTES(graph->nodes) + LIST_BYTES(graph->values) + pool_bytes(&graph->pool),
+                   plan_own_bytes(plan), plan_operations(plan)};
     return TH_OK;
 }
 
-ThStatus model_declare_training(Model *model, const Batch *batch, int64_t *arena_bytes,
-                                ThError *error) {
+ThStatus model_plan_pass(Model *model, const Batch *batch, ThPass pass, PassCost *cost,
+                         ThError *error) {
+    Graph graph;
+    ThStatus status = record(model, &graph, model_graph_setup(model, batch, pass), error);
+    if (status == TH_OK)
+        status = plan_recorded(model, &graph, cost, error);
+    graph_free(&graph);
+    return status;
+}
+
+ThStatus model_declare_gradients(Model *model, ThError *error) {
     bool has_loss = false;
     for (int64_t i = 0; i < model->meters.list.count; i++)
         has_loss |= model->meters.list.items[i].is_loss;
@@ -117,14 +138,10 @@ ThStatus model_declare_training(Model *model, const Batch *batch, int64_t *arena
                           variable->declared_dtype, variable->shape);
         if (!variable->gradient)
             return th_out_of_memory(error);
-        variable->gradient->is_written = true; /* adding to a gradient takes the more memory */
     }
     if (!model->gradients.variables.count)
         return th_refuse(error, "there is nothing to train: no parameter, or all are frozen");
-    Graph graph;
-    ThStatus status = plan_largest_pass(model, &graph, batch, arena_bytes, error);
-    graph_free(&graph);
-    return status;
+    return TH_OK;
 }
 
 ThStatus model_allocate(Model *model, bool initialise, ThError *error) {
@@ -164,8 +181,13 @@ static ThStatus run_recorded(Model *model, const Passes *passes, Graph *graph, T
     graph_mark_used(graph);
     if (passes->inspect)
         TH_TRY(passes->inspect(passes->context, graph, error));
-    return th_within(model->instance.plugin->name, executor_run(&model->executor, graph, error),
-                     error);
+    if (passes->finding)
+        TH_TRY(finite_attach(model, graph, error));
+    TH_TRY(th_within(model->instance.plugin->name, executor_run(&model->executor, graph, error),
+                     error));
+    return passes->finding && !passes->finding->message[0]
+               ? finite_examine(model, graph, passes->finding, error)
+               : TH_OK;
 }
 
 /* All are recorded before any runs, since each one's share of the loss depends on them all. */
@@ -174,6 +196,7 @@ static ThStatus record_and_run(Model *model, const Passes *passes, Graph *graphs
     for (int64_t i = 0; i < passes->count; i++, pass.micro_batch++) {
         GraphSetup setup = model_graph_setup(model, &passes->batches[i], pass);
         setup.keeps_traces = passes->inspect != NULL;
+        setup.probes_traces = passes->finding != NULL;
         TH_TRY(record(model, &graphs[i], setup, error));
         TH_TRY(meters_count(&model->meters, &graphs[i], error));
     }
@@ -183,6 +206,8 @@ static ThStatus record_and_run(Model *model, const Passes *passes, Graph *graphs
 }
 
 ThStatus model_run(Model *model, const Passes *passes, ThError *error) {
+    if (passes->finding)
+        passes->finding->message[0] = '\0';
     meters_reset(&model->meters);
     for (int64_t i = 0; passes->with_gradients && i < model->store.variables.count; i++) {
         Variable *variable = model->store.variables.items[i];

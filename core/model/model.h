@@ -15,6 +15,7 @@ typedef struct Model {
     Store gradients;
     Submodels submodels;
     Meters meters;
+    int64_t block_count, recomputed_blocks;
 } Model;
 
 /* Opens the device and the config's model, and declares its tensors from a training batch, which
@@ -31,10 +32,19 @@ void model_close(Model *model);
 bool is_model_weight(const Variable *variable);
 int64_t model_parameter_count(const Model *model, bool trained_only);
 
-/* Gives a gradient to every parameter that is not frozen, and says how large an arena a training
- * pass over batches like this one needs at most. */
-ThStatus model_declare_training(Model *model, const Batch *batch, int64_t *arena_bytes,
-                                ThError *error);
+/* Gives a gradient to every parameter that is not frozen. */
+ThStatus model_declare_gradients(Model *model, ThError *error);
+
+typedef struct PassCost {
+    int64_t arena_bytes;
+    int64_t graph_bytes, plan_bytes; /* the host's own, for recording it and for its plan */
+    double operations;               /* of its products and attention, roughly */
+} PassCost;
+
+/* Plans one pass without running it: with `declaring` set, the largest over batches like this one.
+ */
+ThStatus model_plan_pass(Model *model, const Batch *batch, ThPass pass, PassCost *cost,
+                         ThError *error);
 /* Takes the memory, and loads sub-models. The model's own tensors get their initial values only if
  * `initialise` is set. */
 ThStatus model_allocate(Model *model, bool initialise, ThError *error);
@@ -46,6 +56,9 @@ typedef struct Passes {
     int64_t count;
     ThPass first; /* of the first batch; the others count on from it */
     bool with_gradients;
+    /* If not NULL, every module's output and gradient is checked, and the first that is not finite
+     * is described here. Its message is empty if there is none. */
+    ThError *finding;
     /* Optional. Sees each graph, with its traces, before it runs. */
     ThStatus (*inspect)(void *context, Graph *graph, ThError *error);
     void *context;

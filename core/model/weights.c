@@ -2,6 +2,7 @@
 
 #include "formats/safetensors.h"
 #include "model/model.h"
+#include "support/message.h"
 #include "weights/locate.h"
 
 #define FACTS_KEY "trainhost.facts"
@@ -11,7 +12,7 @@ ThStatus weights_read_facts(const TensorFile *file, Host *host, ThError *error) 
     if (!text)
         return TH_OK;
     json_t *facts = json_loads(text, 0, NULL);
-    int failed = json_object_update_missing(host->facts, facts);
+    bool failed = !json_add_missing(host->facts, facts);
     json_decref(facts);
     return failed ? th_refuse(error, "%s: its stored facts cannot be read", file->input.path)
                   : TH_OK;
@@ -39,88 +40,112 @@ static const char *name_in_file(Owner owner, const Variable *variable) {
     return innermost == owner.only ? variable->name + strlen(owner.only->path) + 1 : NULL;
 }
 
-/* One kind of mismatch: how many there are, and the first few. */
-typedef struct Mismatch {
-    int64_t count;
-    char examples[280];
-} Mismatch;
+enum { MISSHAPEN, MISSING, EXTRA, KINDS_OF_MISFIT };
 
-static void note(Mismatch *mismatch, const char *text) {
-    size_t used = strlen(mismatch->examples);
-    if (mismatch->count++ < 3)
-        snprintf(mismatch->examples + used, sizeof mismatch->examples - used, "%s%s",
-                 used ? ", " : "", text);
+typedef struct Misfits {
+    int64_t fitting, counts[KINDS_OF_MISFIT];
+    LIST(const char *) texts;
+    bool is_cut;
+    Pool pool;
+} Misfits;
+
+static void note(Misfits *misfits, int kind, const char *text) {
+    misfits->counts[kind]++;
+    misfits->is_cut |= !text || !LIST_PUSH(misfits->texts, text);
 }
 
-static Path describe(const Mismatch *mismatch, const char *what) {
-    if (!mismatch->count)
-        return path_format("%s", "");
-    return path_format("; %lld %s (%s%s)", (long long)mismatch->count, what, mismatch->examples,
-                       mismatch->count > 3 ? ", ..." : "");
-}
-
-static ThStatus check_fit(const Store *store, Owner owner, const TensorFile *file, ThError *error) {
-    Mismatch missing = {0}, extra = {0}, misshapen = {0};
+static void find_misfits(const Store *store, Owner owner, const TensorFile *file,
+                         Misfits *misfits) {
+    Pool *pool = &misfits->pool;
     for (int64_t i = 0; i < store->variables.count; i++) {
         const Variable *variable = store->variables.items[i];
         const char *name = name_in_file(owner, variable);
         const TensorEntry *entry = name ? tensor_file_find(file, name) : NULL;
         if (name && !entry)
-            note(&missing, name);
+            note(misfits, MISSING, pool_format(pool, "%s is missing", name));
         else if (entry && !th_shape_equal(&entry->shape, &variable->shape))
-            note(&misshapen,
-                 path_format("%s is %s but should be %s", name, th_shape_text(&entry->shape).text,
-                             th_shape_text(&variable->shape).text)
-                     .text);
+            note(misfits, MISSHAPEN,
+                 pool_format(pool, "%s is %s but should be %s", name,
+                             th_shape_text(&entry->shape).text,
+                             th_shape_text(&variable->shape).text));
+        else
+            misfits->fitting += entry != NULL;
     }
     for (int64_t i = 0; i < file->entries.count; i++) {
         const char *name = file->entries.items[i].name;
         const Variable *variable = store_find(
             store, owner.only ? path_format("%s.%s", owner.only->path, name).text : name);
         if (!variable || !name_in_file(owner, variable))
-            note(&extra, name);
+            note(misfits, EXTRA, pool_format(pool, "%s is extra", name));
     }
-    if (!missing.count && !extra.count && !misshapen.count)
-        return TH_OK;
-    return th_refuse(error, "%s does not fit the model as configured%s%s%s", file->input.path,
-                     describe(&misshapen, "of another shape").text,
-                     describe(&missing, "missing").text, describe(&extra, "extra").text);
 }
 
-static ThStatus load(const Store *store, Owner owner, const TensorFile *file, ThError *error) {
-    TH_TRY(check_fit(store, owner, file, error));
-    for (int64_t i = 0; i < store->variables.count; i++) {
-        const Variable *variable = store->variables.items[i];
-        const char *name = name_in_file(owner, variable);
-        if (name)
-            TH_TRY(
-                variable_load(store->device, variable, file, tensor_file_find(file, name), error));
+/* A few fit into the one line of a refusal; more get a line each. */
+static ThStatus report_misfits(const Misfits *misfits, const char *path, bool is_strict,
+                               ThError *error) {
+    int64_t count = misfits->texts.count;
+    bool is_fatal = is_strict || misfits->fitting == 0;
+    Path summary = path_format(
+        "%lld of another shape, %lld missing and %lld extra", (long long)misfits->counts[MISSHAPEN],
+        (long long)misfits->counts[MISSING], (long long)misfits->counts[EXTRA]);
+    if (misfits->is_cut)
+        return th_out_of_memory(error);
+    for (int64_t i = 0; i < count; i++) {
+        if (is_fatal && count <= 4)
+            summary = path_format("%s%s%s", i ? summary.text : "", i ? ", " : "",
+                                  misfits->texts.items[i]);
+        else
+            message(TH_WARNING, "%s: %s", path_file_name(path), misfits->texts.items[i]);
     }
+    if (count && is_fatal)
+        return th_refuse(error, "%s does not fit the model as configured: %s", path, summary.text);
+    if (count)
+        message(TH_WARNING, "took %lld tensors from %s, and passed over %s",
+                (long long)misfits->fitting, path, summary.text);
     return TH_OK;
 }
 
-ThStatus weights_load(const Store *store, const TensorFile *file, ThError *error) {
-    return load(store, (Owner){0}, file, error);
+static ThStatus load(const Store *store, Owner owner, const TensorFile *file, bool is_strict,
+                     ThError *error) {
+    Misfits misfits = {0};
+    find_misfits(store, owner, file, &misfits);
+    ThStatus status = report_misfits(&misfits, file->input.path, is_strict, error);
+    LIST_FREE(misfits.texts);
+    pool_free(&misfits.pool);
+    for (int64_t i = 0; status == TH_OK && i < store->variables.count; i++) {
+        const Variable *variable = store->variables.items[i];
+        const char *name = name_in_file(owner, variable);
+        const TensorEntry *entry = name ? tensor_file_find(file, name) : NULL;
+        if (entry && th_shape_equal(&entry->shape, &variable->shape))
+            status = variable_load(store->device, variable, file, entry, error);
+    }
+    return status;
 }
 
-static ThStatus open_and_load(const Store *store, Owner owner, const char *path, ThError *error) {
+ThStatus weights_load(const Store *store, const TensorFile *file, bool is_strict, ThError *error) {
+    return load(store, (Owner){0}, file, is_strict, error);
+}
+
+static ThStatus open_and_load(const Store *store, Owner owner, const char *path, const char *key,
+                              bool is_strict, ThError *error) {
     TensorFile file;
-    ThStatus status = weights_open(&file, path, NULL, NULL, error);
+    ThStatus status = weights_open(&file, path, NULL, key, error);
     if (status == TH_OK)
-        status = load(store, owner, &file, error);
+        status = load(store, owner, &file, is_strict, error);
     tensor_file_close(&file);
     return status;
 }
 
-ThStatus weights_load_path(const Store *store, const char *path, ThError *error) {
-    return open_and_load(store, (Owner){0}, path, error);
+ThStatus weights_load_path(const Store *store, const char *path, const char *key, bool is_strict,
+                           ThError *error) {
+    return open_and_load(store, (Owner){0}, path, key, is_strict, error);
 }
 
 ThStatus weights_load_submodels(const Store *store, const Submodels *submodels, ThError *error) {
     for (int64_t i = 0; i < submodels->started.count; i++) {
         const Submodel *submodel = &submodels->started.items[i];
-        ThStatus status =
-            open_and_load(store, (Owner){submodels, submodel}, submodel->weights, error);
+        ThStatus status = open_and_load(store, (Owner){submodels, submodel}, submodel->weights,
+                                        NULL, true, error);
         TH_TRY(th_within(submodel->path, status, error));
     }
     return TH_OK;
@@ -128,25 +153,38 @@ ThStatus weights_load_submodels(const Store *store, const Submodels *submodels, 
 
 /* ---- Saving ---- */
 
+int64_t weights_list(const Store *store, const Store *averages, bool is_exact,
+                     TensorToWrite *tensors) {
+    int64_t count = 0;
+    for (int64_t i = 0; i < store->variables.count; i++) {
+        const Variable *own = store->variables.items[i];
+        const Variable *average = averages ? store_find(averages, own->name) : NULL;
+        const Variable *listed = average ? average : own;
+        if (is_model_weight(own))
+            tensors[count++] =
+                (TensorToWrite){own->name,
+                                {NULL, is_exact ? listed->dtype : own->declared_dtype, own->shape},
+                                listed};
+    }
+    return count;
+}
+
+json_t *weights_metadata(const Host *host) {
+    char *facts = json_to_text(host->facts);
+    json_t *metadata = facts ? json_pack("{s:s}", FACTS_KEY, facts) : NULL;
+    memory_free(facts);
+    return metadata;
+}
+
 ThStatus weights_save(const char *path, const Store *store, const Store *averages, const Host *host,
                       ThError *error) {
     TensorToWrite *tensors = NEW(TensorToWrite, store->variables.count);
-    char *facts = json_to_text(host->facts);
-    json_t *metadata = facts ? json_pack("{s:s}", FACTS_KEY, facts) : NULL;
-    TensorSource source = {tensors, 0, variable_fetch, store->device, metadata};
-    for (int64_t i = 0; tensors && i < store->variables.count; i++) {
-        const Variable *variable = store->variables.items[i];
-        const Variable *average = averages ? store_find(averages, variable->name) : NULL;
-        if (is_model_weight(variable))
-            tensors[source.count++] =
-                (TensorToWrite){variable->name,
-                                {NULL, variable->declared_dtype, variable->shape},
-                                average ? average : variable};
-    }
+    json_t *metadata = weights_metadata(host);
+    TensorSource source = {tensors, tensors ? weights_list(store, averages, false, tensors) : 0,
+                           variable_fetch, store->device, metadata};
     ThStatus status =
         tensors && metadata ? safetensors_write(path, &source, error) : th_out_of_memory(error);
     json_decref(metadata);
-    memory_free(facts);
     memory_free(tensors);
     return status;
 }

@@ -14,8 +14,8 @@ static ThStatus find_plugin(Host *host, ThKind kind, Section section, const char
                      error);
 }
 
-ThStatus instance_start(Instance *instance, Host *host, ThKind kind, Section section,
-                        const char *fallback, ThError *error) {
+ThStatus instance_configure(Instance *instance, Host *host, ThKind kind, Section section,
+                            const char *fallback, ThError *error) {
     static const char *const name_only[] = {"plugin", NULL};
     *instance = (Instance){0};
     TH_TRY(find_plugin(host, kind, section, fallback, &instance->plugin, error));
@@ -24,7 +24,13 @@ ThStatus instance_start(Instance *instance, Host *host, ThKind kind, Section sec
         json_object_set_new(section.json, "plugin", json_string(plugin->name)) != 0)
         return th_out_of_memory(error);
     section.other_keys = section.other_keys ? section.other_keys : name_only;
-    TH_TRY(options_read(section, &plugin->options, instance->self, &instance->pool, error));
+    return options_read(section, &plugin->options, instance->self, &instance->pool, error);
+}
+
+ThStatus instance_start(Instance *instance, Host *host, ThKind kind, Section section,
+                        const char *fallback, ThError *error) {
+    TH_TRY(instance_configure(instance, host, kind, section, fallback, error));
+    const Plugin *plugin = instance->plugin;
     instance->is_started = true;
     if (plugin->head.start)
         TH_TRY(th_within(section.name, plugin->head.start(instance->self, &host->services, error),

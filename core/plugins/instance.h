@@ -16,7 +16,10 @@ typedef struct Instance {
  * Afterwards the section shows every option. Call instance_stop whatever the result. */
 ThStatus instance_start(Instance *instance, Host *host, ThKind kind, Section section,
                         const char *fallback, ThError *error);
-/* Likewise, for the top-level section that is named after the kind. */
+/* Only reads its options. */
+ThStatus instance_configure(Instance *instance, Host *host, ThKind kind, Section section,
+                            const char *fallback, ThError *error);
+/* Starts it from the top-level section that is named after the kind. */
 ThStatus instance_start_section(Instance *instance, Host *host, ThKind kind, const char *fallback,
                                 ThError *error);
 /* With the options in the JSON object `options`, or all defaults for NULL. */

@@ -55,6 +55,14 @@ static void stage_feeds(Plan *plan, const Graph *graph) {
     }
 }
 
+static void forget_oldest_plans(Executor *executor) {
+    for (int64_t i = 0, bytes = 0; i < MOST_PLANS && executor->plans[i]; i++)
+        if ((bytes += plan_own_bytes(executor->plans[i])) > MOST_PLAN_BYTES && i >= FEWEST_PLANS) {
+            discard(executor->plans[i]);
+            executor->plans[i] = NULL;
+        }
+}
+
 ThStatus executor_plan(Executor *executor, Graph *graph, const Plan **plan, ThError *error) {
     TH_TRY(graph_check(graph, error));
     sign_accumulation(graph);
@@ -71,6 +79,14 @@ ThStatus executor_plan(Executor *executor, Graph *graph, const Plan **plan, ThEr
     memmove(&plans[1], &plans[0], (size_t)at * sizeof(Plan *));
     *plan = plans[0] = found;
     stage_feeds(found, graph);
+    forget_oldest_plans(executor);
+    return TH_OK;
+}
+
+ThStatus executor_measure(Executor *executor, Graph *graph, int64_t *arena_bytes, ThError *error) {
+    const Plan *plan;
+    TH_TRY(executor_plan(executor, graph, &plan, error));
+    *arena_bytes = th_max_int(*arena_bytes, plan->arena_bytes);
     return TH_OK;
 }
 

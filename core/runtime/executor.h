@@ -5,7 +5,8 @@
 
 #include "runtime/plan.h"
 
-enum { MOST_PLANS = 32 };
+/* Beyond the few that every step needs, plans are kept only within both bounds. */
+enum { FEWEST_PLANS = 6, MOST_PLANS = 32, MOST_PLAN_BYTES = 32 << 20 };
 
 /* Set `device` and leave the rest zero. */
 typedef struct Executor {
@@ -21,6 +22,8 @@ void executor_free(Executor *executor);
 /* Plans the graph, with its backward pass if it has seeds, without running it or touching the
  * device's memory. The plan is valid until the next call. Each graph is planned or run once. */
 ThStatus executor_plan(Executor *executor, Graph *graph, const Plan **plan, ThError *error);
+/* Plans it, and raises `arena_bytes` to what it needs. */
+ThStatus executor_measure(Executor *executor, Graph *graph, int64_t *arena_bytes, ThError *error);
 /* Makes the arena at least this large. A plan that needs more does so by itself. */
 ThStatus executor_reserve(Executor *executor, int64_t bytes, ThError *error);
 /* Carries out the graph's writes. Their variables must have memory. */

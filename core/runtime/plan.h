@@ -59,7 +59,16 @@ typedef struct Plan {
 ThStatus plan_make(Plan *plan, const Graph *graph, ThError *error);
 void plan_free(Plan *plan);
 
-/* arena.c: gives each buffer of the arena an offset, reusing the space of those that have died. */
+/* ---- cost.c ---- */
+
+/* The arithmetic of its products and attention. Packed sequences count as equally long. */
+double plan_operations(const Plan *plan);
+/* The host's memory that the plan itself takes. */
+int64_t plan_own_bytes(const Plan *plan);
+
+/* ---- arena.c ---- */
+
+/* Gives each buffer of the arena an offset, reusing the space of those that have died. */
 ThStatus plan_assign_memory(Plan *plan, ThError *error);
 
 #endif

@@ -146,6 +146,13 @@ ThStatus file_rename(const char *from, const char *to, ThError *error) {
     return status;
 }
 
+ThStatus file_link(const char *target, const char *path, ThError *error) {
+    Path aside = path_format("%s.partial", path);
+    TH_TRY(file_remove(aside.text, error));
+    return SYSTEM(symlink(target, aside.text)) < 0 ? cannot(error, "link", path)
+                                                   : file_rename(aside.text, path, error);
+}
+
 ThStatus file_remove(const char *path, ThError *error) {
     struct stat info;
     if (lstat(path, &info) < 0)

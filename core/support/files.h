@@ -35,6 +35,8 @@ ThStatus output_finish(OutputFile *file, ThStatus status, ThError *error);
 ThStatus file_write(const char *path, const void *data, int64_t bytes, ThError *error);
 /* Durably. */
 ThStatus file_rename(const char *from, const char *to, ThError *error);
+/* Makes or replaces a symbolic link. */
+ThStatus file_link(const char *target, const char *path, ThError *error);
 /* A file, or a folder with all that it holds. One that is not there is no failure. */
 ThStatus file_remove(const char *path, ThError *error);
 

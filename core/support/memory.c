@@ -1,5 +1,6 @@
 #include "support/memory.h"
 
+#include <malloc.h>
 #include <stdalign.h>
 #include <stdlib.h>
 
@@ -28,6 +29,12 @@ void *memory_allocate(int64_t count, size_t item_size) {
 
 void memory_free(void *memory) {
     free(memory);
+}
+
+void memory_return_unused(void) {
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
 }
 
 char *memory_copy_text(const char *text) {
@@ -113,4 +120,11 @@ void pool_free(Pool *pool) {
         memory_free(pool->newest);
         pool->newest = older;
     }
+}
+
+int64_t pool_bytes(const Pool *pool) {
+    size_t bytes = 0;
+    for (const struct PoolChunk *chunk = pool->newest; chunk; chunk = chunk->older)
+        bytes += chunk->capacity;
+    return (int64_t)bytes;
 }

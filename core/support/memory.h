@@ -7,6 +7,8 @@
 /* Zeroed. */
 void *memory_allocate(int64_t count, size_t item_size);
 void memory_free(void *memory);
+/* Hands freed pages back to the system. */
+void memory_return_unused(void);
 char *memory_copy_text(const char *text);
 TH_PRINTF(1, 2) char *memory_format(const char *format, ...);
 
@@ -22,11 +24,15 @@ TH_PRINTF(1, 2) char *memory_format(const char *format, ...);
 /* Makes room for one more item. `items` points to the list's pointer. */
 bool list_reserve(void *items, int64_t count, int64_t *capacity, size_t item_size);
 
+#define LIST_ITEM_SIZE(list) sizeof(__typeof__(*(list).items))
+
 /* False if there is no memory for it. */
 #define LIST_PUSH(list, ...)                                                                       \
-    (list_reserve(&(list).items, (list).count, &(list).capacity, sizeof *(list).items)             \
+    (list_reserve(&(list).items, (list).count, &(list).capacity, LIST_ITEM_SIZE(list))             \
          ? ((list).items[(list).count++] = (__VA_ARGS__), true)                                    \
          : false)
+
+#define LIST_BYTES(list) ((list).count * (int64_t)LIST_ITEM_SIZE(list))
 
 #define LIST_FREE(list) (memory_free((list).items), memset(&(list), 0, sizeof(list)))
 
@@ -41,6 +47,7 @@ void *pool_copy(Pool *pool, const void *items, int64_t count, size_t item_size);
 char *pool_copy_text(Pool *pool, const char *text);
 TH_PRINTF(2, 3) char *pool_format(Pool *pool, const char *format, ...);
 void pool_free(Pool *pool);
+int64_t pool_bytes(const Pool *pool);
 
 #define POOL_NEW(pool, Type, count) ((Type *)pool_allocate(pool, count, sizeof(Type)))
 

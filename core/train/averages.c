@@ -41,15 +41,14 @@ void averages_close(Averages *averages) {
 }
 
 /* Step 0 copies the weights. */
-static ThStatus blend(Averages *averages, int64_t index, int64_t step, ThError *error) {
+static void record_blend(const Averages *averages, int64_t index, int64_t step, Graph *graph) {
     const Instance *averager = &averages->averagers.items[index];
     const Store *store = &averages->stores[index];
     Model *model = averages->model;
-    Graph graph;
-    graph_begin(&graph, (GraphSetup){.device = &model->device});
+    graph_begin(graph, (GraphSetup){.device = &model->device});
     for (int64_t i = 0; i < store->variables.count; i++) {
         Variable *average = store->variables.items[i];
-        ThScope s = graph_scope(graph_root(&graph), average->name, false);
+        ThScope s = graph_scope(graph_root(graph), average->name, false);
         ThTensor value = graph_read(s, store_find(&model->store, average->name));
         value = th_cast(th_flatten(value, 0), average->dtype);
         if (step > 0)
@@ -57,9 +56,25 @@ static ThStatus blend(Averages *averages, int64_t index, int64_t step, ThError *
                                                      th_flatten(graph_read(s, average), 0), value);
         graph_write(average, th_present(value) ? value : graph_reject(s, "blend gave no tensor"));
     }
-    ThStatus status = executor_run(&model->executor, &graph, error);
+}
+
+static ThStatus blend(Averages *averages, int64_t index, int64_t step, ThError *error) {
+    Graph graph;
+    record_blend(averages, index, step, &graph);
+    ThStatus status = executor_run(&averages->model->executor, &graph, error);
     graph_free(&graph);
-    return th_within(averager->plugin->name, status, error);
+    return th_within(averages->averagers.items[index].plugin->name, status, error);
+}
+
+ThStatus averages_plan(Averages *averages, int64_t *arena_bytes, ThError *error) {
+    for (int64_t i = 0; i < averages->averagers.count; i++) {
+        Graph graph;
+        record_blend(averages, i, INT32_MAX, &graph);
+        ThStatus status = executor_measure(&averages->model->executor, &graph, arena_bytes, error);
+        graph_free(&graph);
+        TH_TRY(th_within(averages->averagers.items[i].plugin->name, status, error));
+    }
+    return TH_OK;
 }
 
 ThStatus averages_start(Averages *averages, ThError *error) {
@@ -78,4 +93,40 @@ ThStatus averages_update(Averages *averages, int64_t step, ThError *error) {
             TH_TRY(blend(averages, i, step, error));
     }
     return TH_OK;
+}
+
+/* Both are written afresh at the start of each step. */
+static Variable *spare_of(const Variable *variable) {
+    return variable->gradient ? variable->gradient : variable->pending;
+}
+
+void averages_take_back(Averages *averages, int64_t index) {
+    const Store *store = &averages->stores[index];
+    for (int64_t i = 0; i < store->variables.count; i++) {
+        Variable *own = store_find(&averages->model->store, store->variables.items[i]->name);
+        void *data = own->data;
+        own->data = spare_of(own)->data;
+        spare_of(own)->data = data;
+    }
+}
+
+ThStatus averages_lend(Averages *averages, int64_t index, ThError *error) {
+    const Store *store = &averages->stores[index];
+    Model *model = averages->model;
+    Graph graph;
+    graph_begin(&graph, (GraphSetup){.device = &model->device});
+    for (int64_t i = 0; i < store->variables.count; i++) {
+        Variable *average = store->variables.items[i];
+        graph_write(spare_of(store_find(&model->store, average->name)),
+                    graph_read(graph_root(&graph), average));
+    }
+    ThStatus status = executor_run(&model->executor, &graph, error);
+    graph_free(&graph);
+    if (status == TH_OK)
+        averages_take_back(averages, index); /* the same swap, either way */
+    return status;
+}
+
+Path averages_file_name(const Averages *averages, int64_t index) {
+    return path_format("model-%s.safetensors", averages->averagers.items[index].plugin->name);
 }

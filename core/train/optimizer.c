@@ -133,10 +133,9 @@ static void record_update(Optimizer *optimizer, Graph *graph, bool declaring, Th
 
 ThStatus optimizer_declare(Optimizer *optimizer, int64_t *arena_bytes, ThError *error) {
     Graph graph;
-    const Plan *plan;
+
     record_update(optimizer, &graph, true, (ThRates){sizeof(ThRates), 1, 1}, 0.5);
-    ThStatus status = executor_plan(&optimizer->model->executor, &graph, &plan, error);
-    *arena_bytes = status == TH_OK ? plan->arena_bytes : 0;
+    ThStatus status = executor_measure(&optimizer->model->executor, &graph, arena_bytes, error);
     graph_free(&graph);
     return th_within(optimizer->instance.plugin->name, status, error);
 }

@@ -15,12 +15,12 @@ typedef struct Optimizer {
     Variable *norm;
 } Optimizer;
 
-/* Starts both plugins and applies the groups, so call it before model_declare_training. Call
+/* Starts both plugins and applies the groups, so call it before model_declare_gradients. Call
  * optimizer_close whatever the result; it also takes a zeroed one. */
 ThStatus optimizer_open(Optimizer *optimizer, Model *model, ThError *error);
 void optimizer_close(Optimizer *optimizer);
 
-/* Learns what state the plugin keeps, and how large an arena an update needs. */
+/* Learns what state the plugin keeps, and raises `arena_bytes` to what an update needs. */
 ThStatus optimizer_declare(Optimizer *optimizer, int64_t *arena_bytes, ThError *error);
 ThStatus optimizer_allocate(Optimizer *optimizer, ThError *error);
 

@@ -1,5 +1,10 @@
 #include "train/settings.h"
 
+#include <ctype.h>
+#include <strings.h>
+
+#include "model/weights.h"
+
 #define COUNT_RANGE "[1, 1e12]"
 
 static const ThOption train[] = {
@@ -18,7 +23,25 @@ static const ThOption train[] = {
     TH_FLOAT(TrainSettings, skip_loss_above, TH_UNSET, "Skips a step whose loss is this or more"),
     TH_CHOICE(TrainSettings, precision, "fp32", "The type to compute in",
               .range = "fp32|bf16|fp16"),
-    TH_PATH(TrainSettings, init, NULL, "Weights to start from"),
+    TH_INT(TrainSettings, max_skipped, 50, "The run stops when so many steps in a row are skipped",
+           .range = COUNT_RANGE),
+    TH_FLAG(TrainSettings, check_finite, false,
+            "Checks every module's output and gradient on every step, and stops at the first that "
+            "is not finite"),
+    TH_FLOAT(TrainSettings, max_minutes, TH_UNSET,
+             "Saves and stops after this long; the same command goes on", .range = TH_POSITIVE),
+    TH_CHOICE(
+        TrainSettings, recompute, "auto",
+        "Blocks that are computed again instead of kept: none, all, or as many as memory needs",
+        .range = "off|all|auto"),
+    TH_STRING(TrainSettings, memory_limit, NULL,
+              "In bytes, or such as \"24GB\" or \"1.5GiB\"; by default what the machine has free"),
+    TH_PATH(TrainSettings, init, NULL,
+            "Weights to start from: a tensor file, a checkpoint or a run's folder"),
+    TH_STRING(TrainSettings, init_key, NULL,
+              "Where in that file the weights are, if that is not plain"),
+    TH_FLAG(TrainSettings, init_strict, true,
+            "The file must have exactly the model's tensors; else what fits is taken"),
     TH_FLAG(TrainSettings, shuffle, true, "Takes the samples in a new order on each pass"),
     TH_CHOICE(TrainSettings, last_batch, "fill",
               "A pass's short last batch: filled up with earlier samples, kept short, or dropped",
@@ -39,6 +62,63 @@ static const ThOption parallel[] = {
               .range = "ddp|zero2|zero3|fsdp|hybrid"),
 };
 const ThOptionTable parallel_options = TH_OPTION_TABLE(TrainSettings, parallel);
+
+static const ThOption validation[] = {
+    TH_FLOAT(ValidationSettings, fraction, 0,
+             "Share of the dataset's files to hold out; or give \"dataset\", with what differs "
+             "from the training one",
+             .range = "[0, 1)"),
+    TH_INT(ValidationSettings, every, TH_UNSET,
+           "Steps between validations; by default an epoch. The last step has one too",
+           .range = COUNT_RANGE),
+    TH_INT(ValidationSettings, batch_size, TH_UNSET, "By default as in training",
+           .range = "[1, 1e7]"),
+    TH_INT(ValidationSettings, max_batches, TH_UNSET, "Takes only the first so many",
+           .range = COUNT_RANGE),
+    TH_FLAG(ValidationSettings, averages, true, "Validates each averager's weights too"),
+};
+const ThOptionTable validation_options = TH_OPTION_TABLE(ValidationSettings, validation);
+
+static const ThOption checkpoint[] = {
+    TH_INT(CheckpointSettings, every, 500,
+           "Steps between checkpoints; 0 for none. The last step always has one",
+           .range = "[0, 1e12]"),
+    TH_INT(CheckpointSettings, every_epochs, 0, "Epochs between checkpoints; 0 for none",
+           .range = "[0, 1e6]"),
+    TH_FLOAT(CheckpointSettings, every_minutes, 0, "Minutes between checkpoints; 0 for none",
+             .range = TH_NON_NEGATIVE),
+    TH_INT(CheckpointSettings, keep, 3, "The newest so many are kept; 0 keeps all",
+           .range = TH_NON_NEGATIVE),
+    TH_STRING(CheckpointSettings, best, NULL,
+              "A column of metrics.csv, such as val_loss; its best checkpoint is kept too"),
+    TH_CHOICE(CheckpointSettings, best_mode, "min", "Whether the lowest or the highest is best",
+              .range = "min|max"),
+    TH_FLAG(CheckpointSettings, keep_averages, true,
+            "Keeps the running mean of a pruned checkpoint, for interval averages"),
+    TH_FLAG(CheckpointSettings, background, true,
+            "Writes from a copy in memory while training goes on"),
+};
+const ThOptionTable checkpoint_options = TH_OPTION_TABLE(CheckpointSettings, checkpoint);
+
+static ThStatus read_validation(Host *host, ValidationSettings *settings, ThError *error) {
+    static const char *const other_keys[] = {"dataset", NULL};
+    Section section = {&host->config, NULL, "validation", other_keys};
+    TH_TRY(config_section(&host->config, section.name, &section.json, error));
+    TH_TRY(options_read(section, &validation_options, settings, &host->pool, error));
+    const json_t *dataset = json_object_get(section.json, "dataset");
+    settings->has_dataset = json_is_object(dataset);
+    if (dataset && !json_is_null(dataset) && !settings->has_dataset)
+        return th_refuse(error, "validation.dataset: expected an object, {...}, but found %s",
+                         json_brief(dataset).text);
+    if (settings->has_dataset && settings->fraction > 0 && json_object_get(dataset, "path"))
+        return th_refuse(
+            error, "validation: both a fraction and a dataset.path are given; keep one of them");
+    if (!settings->has_dataset && settings->fraction == 0 && settings->every != TH_UNSET_INT)
+        return th_refuse(
+            error,
+            "validation.every is set, but there is no validation.dataset or validation.fraction");
+    return options_write(section.json, &validation_options, settings, error);
+}
 
 /* A length given on the command line replaces the file's, whichever key each uses. */
 static ThStatus settle_length(Config *config, ThError *error) {
@@ -66,12 +146,47 @@ static ThStatus check_single_process(ThError *error) {
     return TH_OK;
 }
 
+static ThStatus parse_bytes(const char *text, int64_t *bytes, ThError *error) {
+    char *unit;
+    double amount = strtod(text, &unit);
+    unit += strspn(unit, " ");
+    const char *prefixes = "KMGT",
+               *prefix = *unit ? strchr(prefixes, toupper((unsigned char)*unit)) : NULL;
+    bool is_binary = prefix && toupper((unsigned char)unit[1]) == 'I';
+    unit += (prefix != NULL) + is_binary;
+    amount *= pow(is_binary ? 1024 : 1000, prefix ? (double)(prefix - prefixes + 1) : 0);
+    if ((*unit && strcasecmp(unit, "B") != 0) || !(amount >= 1 && amount < 1e18))
+        return th_refuse(
+            error, "train.memory_limit: expected a size such as \"24GB\", but found \"%s\"", text);
+    *bytes = (int64_t)amount;
+    return TH_OK;
+}
+
+/* A limit may be a plain number, and recomputation a boolean. */
+static ThStatus accept_other_spellings(Config *config, ThError *error) {
+    json_t *section = json_object_get(config->root, "train");
+    const json_t *limit = json_object_get(section, "memory_limit"),
+                 *recompute = json_object_get(section, "recompute");
+    if (json_is_number(limit))
+        TH_TRY(config_set_text(config, "train.memory_limit", json_brief(limit).text, error));
+    if (json_is_boolean(recompute))
+        TH_TRY(config_set_text(config, "train.recompute", json_is_true(recompute) ? "all" : "off",
+                               error));
+    return TH_OK;
+}
+
 ThStatus settings_read(Host *host, TrainSettings *settings, ThError *error) {
     *settings = (TrainSettings){0};
     TH_TRY(settle_length(&host->config, error));
+    TH_TRY(accept_other_spellings(&host->config, error));
     TH_TRY(options_bind(&host->config, "train", &train_options, settings, &host->pool, error));
     TH_TRY(
         options_bind(&host->config, "parallel", &parallel_options, settings, &host->pool, error));
+    TH_TRY(options_bind(&host->config, "checkpoint", &checkpoint_options, &settings->checkpoint,
+                        &host->pool, error));
+    TH_TRY(read_validation(host, &settings->validation, error));
+    if (settings->memory_limit)
+        TH_TRY(parse_bytes(settings->memory_limit, &settings->memory_limit_bytes, error));
     if (settings->precision != 0)
         return th_refuse(error, "train.precision: this version computes in fp32 only");
     if (settings->loader_threads == TH_UNSET_INT)
@@ -79,12 +194,28 @@ ThStatus settings_read(Host *host, TrainSettings *settings, ThError *error) {
     return check_single_process(error);
 }
 
+ThStatus settings_initialise(const TrainSettings *settings, Model *model, ThError *error) {
+    TH_TRY(model_allocate(model, !settings->init || !settings->init_strict, error));
+    if (!settings->init)
+        return TH_OK;
+    return th_within("train.init",
+                     weights_load_path(&model->store, settings->init, settings->init_key,
+                                       settings->init_strict, error),
+                     error);
+}
+
+LoaderSettings settings_loader(const TrainSettings *settings, int64_t first, int64_t end) {
+    return (LoaderSettings){first, end, settings->loader_threads,
+                            settings->loader_threads + settings->prefetch};
+}
+
 ThStatus settings_open_source(Host *host, const TrainSettings *settings, Source *source,
                               ThError *error) {
     /* Whole steps only, so that no micro-batch of one epoch leaks into the next. */
     int64_t group = settings->steps_per_epoch == TH_UNSET_INT ? settings->accumulate : 1;
     SourceSettings wanted = {{host->services.seed, settings->batch_size, group,
-                              (LastBatch)settings->last_batch, settings->shuffle},
+                              (LastBatch)settings->last_batch, settings->shuffle,
+                              settings->validation.fraction},
                              .training = true,
                              .most_bad_share = settings->max_bad_share};
     Section section = {.config = &host->config, .name = "dataset"};

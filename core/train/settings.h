@@ -1,24 +1,59 @@
-/* The config's "train" and "parallel" sections. */
+/* The sections of the config that the host reads itself: train, parallel, validation, checkpoint.
+ */
 #ifndef CORE_TRAIN_SETTINGS_H
 #define CORE_TRAIN_SETTINGS_H
 
-#include "data/source.h"
+#include "data/loader.h"
+#include "model/model.h"
+
+enum { RECOMPUTE_OFF, RECOMPUTE_ALL, RECOMPUTE_AUTO };
+
+typedef struct ValidationSettings {
+    bool has_dataset;
+    double fraction;
+    int64_t every, batch_size, max_batches; /* each may be TH_UNSET_INT */
+    bool averages;
+} ValidationSettings;
+
+typedef struct CheckpointSettings {
+    int64_t every, every_epochs, keep;
+    double every_minutes;
+    const char *best;
+    int64_t best_mode;
+    bool keep_averages, background;
+} CheckpointSettings;
+
+enum { BEST_IS_LOWEST, BEST_IS_HIGHEST };
 
 typedef struct TrainSettings {
     int64_t steps, epochs, steps_per_epoch; /* each may be TH_UNSET_INT */
     int64_t batch_size, accumulate;
     double clip_grad, grad_norm_type, skip_loss_above;
     int64_t precision;
-    const char *init;
+    const char *init, *init_key;
+    bool init_strict;
+    int64_t max_skipped;
+    bool check_finite;
+    double max_minutes;
+    int64_t recompute;
+    const char *memory_limit;
+    int64_t memory_limit_bytes; /* 0 if there is none */
     bool shuffle;
     int64_t last_batch, loader_threads, prefetch;
     double max_bad_share;
     int64_t strategy;
+    ValidationSettings validation;
+    CheckpointSettings checkpoint;
 } TrainSettings;
 
-extern const ThOptionTable train_options, parallel_options;
+extern const ThOptionTable train_options, parallel_options, validation_options, checkpoint_options;
 
 ThStatus settings_read(Host *host, TrainSettings *settings, ThError *error);
+
+/* Takes the model's memory, and gives it the weights of train.init or else its initial ones. */
+ThStatus settings_initialise(const TrainSettings *settings, Model *model, ThError *error);
+/* For reading the micro-batches first .. end - 1. */
+LoaderSettings settings_loader(const TrainSettings *settings, int64_t first, int64_t end);
 
 /* The config's "dataset", as training reads it. Call source_close whatever the result. */
 ThStatus settings_open_source(Host *host, const TrainSettings *settings, Source *source,

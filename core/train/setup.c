@@ -1,52 +1,106 @@
+#include "model/inputs.h"
 #include "model/session.h"
-#include "model/weights.h"
 #include "train/trainer.h"
 
-static ThStatus declare_all(Trainer *trainer, const Batch *first, ThError *error) {
-    Host *host = trainer->host;
-    Model *model = &trainer->model;
-    Path origin = path_format("the dataset %s", trainer->source.dataset.plugin->name);
-    void *predict_options; /* a mistake there should show now, not after the run */
-    int64_t update_bytes;
-    TH_TRY(model_open(model, host, first, origin.text, error));
-    TH_TRY(session_read_options(model, &predict_options, error));
-    TH_TRY(optimizer_open(&trainer->optimizer, model, error));
-    TH_TRY(model_declare_training(model, first, &trainer->arena_bytes, error));
-    TH_TRY(optimizer_declare(&trainer->optimizer, &update_bytes, error));
-    trainer->arena_bytes = th_max_int(trainer->arena_bytes, update_bytes);
-    TH_TRY(averages_open(&trainer->averages, model, error));
-    return journal_start(&trainer->journal, host, &model->meters, error);
+/* ---- A batch to plan with, where there is no data ---- */
+
+/* Zeros: `count` samples like those of `pattern`, whose fields have a batch axis or not. */
+static ThStatus make_batch_like(const Batch *pattern, bool has_batch_axis, int64_t count,
+                                Batch *batch, ThError *error) {
+    for (int64_t i = 0; i < pattern->fields.count; i++) {
+        const Field *field = &pattern->fields.items[i];
+        ThShape shape = {1, {count}};
+        for (int64_t axis = has_batch_axis;
+             axis < field->array.shape.rank && shape.rank < TH_MAX_RANK; axis++)
+            shape.dims[shape.rank++] = field->array.shape.dims[axis];
+        if (!th_batch_add(&batch->handle, field->name, field->array.dtype, shape, error))
+            return TH_FAILED;
+    }
+    return TH_OK;
 }
 
-ThStatus trainer_open(Trainer *trainer, Host *host, ThError *error) {
-    *trainer = (Trainer){.host = host};
+/* From the dataset's example if it has one, else from the model's. */
+static ThStatus open_model_without_data(Trainer *trainer, Batch *example, ThError *error) {
+    Host *host = trainer->host;
+    Instance *dataset = &trainer->source.dataset;
+    Section section = {&host->config, .name = "dataset", .waives_required = true};
+    TH_TRY(config_section(&host->config, section.name, &section.json, error));
+    if (json_object_size(section.json))
+        TH_TRY(instance_configure(dataset, host, TH_KIND_DATASET, section, NULL, error));
+    if (dataset->plugin && dataset->plugin->dataset.example) {
+        TH_TRY(dataset->plugin->dataset.example(dataset->self, &example->handle, error));
+        TH_TRY(
+            make_batch_like(example, false, trainer->settings.batch_size, trainer->batches, error));
+        return model_open(&trainer->model, host, trainer->batches, "the dataset", error);
+    }
+    TH_TRY(model_open_like(&trainer->model, host, NULL, error));
+    TH_TRY(inputs_make_example(&trainer->model.instance, host, example, error));
+    return make_batch_like(example, true, trainer->settings.batch_size, trainer->batches, error);
+}
+
+/* ---- Opening ---- */
+
+static ThStatus open_model(Trainer *trainer, bool has_data, ThError *error) {
+    if (!has_data) {
+        Batch example = batch_new();
+        ThStatus status = open_model_without_data(trainer, &example, error);
+        batch_clear(&example);
+        return status;
+    }
+    TH_TRY(settings_open_source(trainer->host, &trainer->settings, &trainer->source, error));
+    TH_TRY(source_read(&trainer->source, 0, trainer->batches, error));
+    Path origin = path_format("the dataset %s", trainer->source.dataset.plugin->name);
+    return model_open(&trainer->model, trainer->host, trainer->batches, origin.text, error);
+}
+
+ThStatus trainer_open(Trainer *trainer, Host *host, bool has_data, ThError *error) {
+    *trainer = (Trainer){.host = host,
+                         .validation = {&trainer->settings, .averages = &trainer->averages,
+                                        .journal = &trainer->journal},
+                         .position = {.loss_scale = 1, .best.step = -1},
+                         .writer.run_folder = host->services.output,
+                         .saved_step = -1,
+                         .saved_best.step = -1};
+    Model *model = &trainer->model;
+    void *predict_options; /* a mistake there should show now, not after the run */
+
     TH_TRY(settings_read(host, &trainer->settings, error));
-    TH_TRY(settings_open_source(host, &trainer->settings, &trainer->source, error));
-    trainer->progress = settings_progress(&trainer->settings, &trainer->source);
     if (!(trainer->batches = NEW(Batch, trainer->settings.accumulate)))
         return th_out_of_memory(error);
-    Batch *first = trainer->batches;
-    *first = batch_new();
-    TH_TRY(source_read(&trainer->source, 0, first, error));
-    return declare_all(trainer, first, error);
+    trainer->batches[0] = batch_new();
+    TH_TRY(open_model(trainer, has_data, error));
+    trainer->progress = settings_progress(&trainer->settings, &trainer->source);
+    TH_TRY(session_read_options(model, &predict_options, error));
+    TH_TRY(optimizer_open(&trainer->optimizer, model, error));
+    TH_TRY(model_declare_gradients(model, error));
+    /* Gradient hooks may declare buffer updates, which the averagers must know of. */
+    TH_TRY(model_plan_pass(model, trainer->batches, (ThPass){.training = true, .declaring = true},
+                           &(PassCost){0}, error));
+    TH_TRY(optimizer_declare(&trainer->optimizer, &trainer->other_arena_bytes, error));
+    TH_TRY(averages_open(&trainer->averages, model, error));
+    TH_TRY(averages_plan(&trainer->averages, &trainer->other_arena_bytes, error));
+    TH_TRY(journal_start(&trainer->journal, host, &model->meters, error));
+    if (has_data && has_validation(&trainer->settings))
+        TH_TRY(validation_open(&trainer->validation, &trainer->other_arena_bytes, error));
+    return has_data ? saving_check_settings(trainer, error) : TH_OK;
 }
 
-ThStatus trainer_allocate(Trainer *trainer, ThError *error) {
-    Model *model = &trainer->model;
-    TH_TRY(model_allocate(model, !trainer->settings.init, error));
-    if (trainer->settings.init)
-        TH_TRY(th_within("train.init",
-                         weights_load_path(&model->store, trainer->settings.init, error), error));
+ThStatus trainer_allocate(Trainer *trainer, int64_t arena_bytes, int64_t staging_bytes,
+                          ThError *error) {
     TH_TRY(optimizer_allocate(&trainer->optimizer, error));
-    TH_TRY(executor_reserve(&model->executor, trainer->arena_bytes, error));
+    TH_TRY(executor_reserve(&trainer->model.executor, arena_bytes, error));
+    if (staging_bytes)
+        TH_TRY(writer_reserve(&trainer->writer, staging_bytes, error));
     return averages_start(&trainer->averages, error);
 }
 
 void trainer_close(Trainer *trainer) {
+    writer_free(&trainer->writer);
     loader_stop(&trainer->loader);
     for (int64_t i = 0; trainer->batches && i < trainer->settings.accumulate; i++)
         batch_clear(&trainer->batches[i]);
     memory_free(trainer->batches);
+    source_close(&trainer->validation.source);
     journal_close(&trainer->journal);
     averages_close(&trainer->averages);
     optimizer_close(&trainer->optimizer);

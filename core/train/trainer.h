@@ -2,11 +2,23 @@
 #ifndef CORE_TRAIN_TRAINER_H
 #define CORE_TRAIN_TRAINER_H
 
-#include "data/loader.h"
-#include "train/averages.h"
-#include "train/journal.h"
+#include "checkpoint/writer.h"
 #include "train/optimizer.h"
-#include "train/settings.h"
+#include "train/validation.h"
+
+typedef struct Best {
+    int64_t step; /* -1 until there is one */
+    double value;
+} Best;
+
+/* What a checkpoint holds beside the tensors and the step. */
+typedef struct Position {
+    int64_t micro_batch; /* the next one: the whole of the data's position */
+    int64_t skipped_in_a_row;
+    double elapsed;
+    double loss_scale; /* carried along for runs that use one */
+    Best best;
+} Position;
 
 typedef struct Trainer {
     Host *host;
@@ -16,29 +28,72 @@ typedef struct Trainer {
     Optimizer optimizer;
     Averages averages;
     Journal journal;
-    ThProgress progress;
-    int64_t arena_bytes; /* the most that a planned graph needs */
+    Validation validation;
+    int64_t other_arena_bytes; /* the most that any graph but a training pass needs */
 
+    ThProgress progress;
+    Position position;
+    bool is_torn; /* a failure left a state that should not become a checkpoint */
     Loader loader;
-    Batch *batches; /* of one step */
-    double started_at;
+    Batch *batches; /* of one step; before training, the first holds one to plan with */
+
+    Writer writer;
+    int64_t saved_step; /* of the last checkpoint begun, or -1 */
+    double saved_at;
+    Best saved_best; /* as of the last checkpoint that succeeded */
 } Trainer;
 
 /* ---- setup.c ---- */
 
-/* Checks the config, the data and the model, and plans the memory. Takes no device memory and
- * writes no file. A trainer must not move. Call trainer_close whatever the result. */
-ThStatus trainer_open(Trainer *trainer, Host *host, ThError *error);
-/* Takes the memory, and puts everything in its state before step 1. */
-ThStatus trainer_allocate(Trainer *trainer, ThError *error);
+/* Checks the config, the data and the model. Takes no device memory and writes no file. Without
+ * data it can only be planned with. A trainer must not move. Call trainer_close whatever the
+ * result. */
+ThStatus trainer_open(Trainer *trainer, Host *host, bool has_data, ThError *error);
+/* Takes the rest of the memory once the model has its weights. */
+ThStatus trainer_allocate(Trainer *trainer, int64_t arena_bytes, int64_t staging_bytes,
+                          ThError *error);
 void trainer_close(Trainer *trainer);
 
 /* ---- step.c ---- */
 
 ThStatus trainer_step(Trainer *trainer, ThError *error);
 
+/* ---- state.c ---- */
+
+/* All of the run's state, as it is between two steps. Call bundle_free whatever the result. */
+ThStatus state_bundle(Trainer *trainer, Bundle *bundle, ThError *error);
+/* The weights alone, into a model that has its memory; then, after trainer_allocate, all else. */
+ThStatus state_load_weights(Trainer *trainer, const Manifest *manifest, ThError *error);
+ThStatus state_load_rest(Trainer *trainer, const Manifest *manifest, ThError *error);
+
+/* ---- takeover.c ---- */
+
+/* After trainer_allocate: the step, the optimizer's state and more from a PyTorch checkpoint. */
+ThStatus state_take_over(Trainer *trainer, const char *path, ThError *error);
+
+/* ---- saving.c ---- */
+
+ThStatus saving_check_settings(const Trainer *trainer, ThError *error);
+/* Whether a checkpoint may fall due before the run ends. */
+bool saving_is_periodic(const Trainer *trainer);
+/* Between setting the journal's row and sending it: notes a new best, and says whether to save. */
+bool saving_is_due(Trainer *trainer);
+/* Reports its own failure; training goes on. */
+void save_in_passing(Trainer *trainer);
+/* Returns once this step's checkpoint is on the disk. */
+ThStatus save_now(Trainer *trainer, ThError *error);
+/* The state before the step under way, and that step's batches, as "failure-<step>". */
+ThStatus save_failure(Trainer *trainer, Path *folder, ThError *error);
+ThStatus save_final_weights(const Trainer *trainer, ThError *error);
+
 /* ---- run.c ---- */
 
-ThStatus train(Host *host, bool overwrite, ThError *error);
+typedef struct RunRequest {
+    const char *resume; /* a step, a path, "never", or NULL for the newest checkpoint */
+    bool overwrite;
+} RunRequest;
+
+/* After a signal, the status is 128 plus its number. */
+ThStatus train(Host *host, RunRequest request, ThError *error);
 
 #endif

@@ -71,6 +71,14 @@ static void bad_settings_are_refused(void **state) {
          "needs the input \"x\", but the batch has only: video, text"},
         {"--output run.json/inside", "is not a folder"},
         {"--output /proc/trainhost", "/proc/trainhost"},
+        {"--set train.memory_limit=lots", "expected a size such as"},
+        {"--set checkpoint.best=los", "did you mean \"loss\"?"},
+        {"--set checkpoint.best=val_loss", "it has no validation"},
+        {"--set checkpoint.evry=1", "did you mean \"every\"?"},
+        {"--set validation.every=1", "there is no validation.dataset"},
+        {"--set validation.dataset.vlaues=1", "validation.dataset.vlaues: unknown key"},
+        {"--resume 7", "has no checkpoint of step 7"},
+        {"--resume nowhere", "there is no nowhere"},
         {"--threads 0", "--threads takes a whole number"},
         {"--outptu x", "did you mean \"--output\"?"},
         {"--set steps", "write KEY=VALUE"},
@@ -123,7 +131,7 @@ static void help_comes_from_the_declarations(void **state) {
                     "betas: list of numbers in [0, 1), default [0.9, 0.999]");
     assert_contains(trainhost_ok("plugins dit").out, "guidance_scale");
     assert_contains(trainhost_ok("plugins train").out, "skip_loss_above");
-    const char *commands[] = {"train", "grad", "predict", "data", "plugins"};
+    const char *commands[] = {"train", "plan", "eval", "grad", "predict", "data", "plugins"};
     for (int64_t i = 0; i < TH_COUNT(commands); i++)
         assert_contains(trainhost_ok("%s --help", commands[i]).out, "Example:\n  trainhost ");
 }

@@ -133,16 +133,6 @@ static void ema_ramps_up(void **state) {
                 0.2 * second + 0.8 * 0.7, 1e-6);
 }
 
-static void a_loss_that_is_not_finite_stops_the_run(void **state) {
-    write_text("run.json", LINE_CONFIG);
-    Outcome outcome =
-        trainhost("--config run.json --set model.root=true --set dataset.values=[1,-5,1]");
-    assert_int_equal(outcome.status, 1);
-    assert_contains(outcome.err, "step 2: the loss is nan");
-    assert_int_equal(line_count(read_text("run/metrics.csv")), 3);
-    assert_false(path_exists("run/model.safetensors"));
-}
-
 static void the_worked_example_learns_and_predicts(void **state) {
     trainhost_ok(MLP " --output run --set train.steps=150");
     trainhost_ok("data " MLP " --set seed=9 --output held");
@@ -179,7 +169,6 @@ int main(void) {
         SCRATCH_TEST(cosine_warms_up_by_epochs_and_moves_the_decay),
         SCRATCH_TEST(epochs_drop_leftovers_unless_their_length_is_given),
         SCRATCH_TEST(ema_ramps_up),
-        SCRATCH_TEST(a_loss_that_is_not_finite_stops_the_run),
         SCRATCH_TEST(the_worked_example_learns_and_predicts),
         SCRATCH_TEST(threads_change_no_bit),
     };

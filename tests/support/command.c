@@ -3,9 +3,12 @@
 #include <ftw.h>
 #include <spawn.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <trainhost/random.h>
 #include <unistd.h>
+
+#include "formats/json.h"
 
 enum { MOST_WORDS = 128 };
 
@@ -56,9 +59,11 @@ static const char *read_and_close(FILE *file) {
 
 Outcome process_wait(Process process) {
     int status;
-    assert_int_equal(waitpid(process.id, &status, 0), process.id);
+    struct rusage usage;
+    assert_int_equal(wait4(process.id, &status, 0, &usage), process.id);
     Outcome outcome = {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status),
-                       read_and_close(process.out), read_and_close(process.err)};
+                       read_and_close(process.out), read_and_close(process.err),
+                       usage.ru_maxrss * 1024};
     if (strstr(outcome.err, "Sanitizer") || strstr(outcome.err, "runtime error:"))
         fail_because("%s", outcome.err);
     return outcome;
@@ -81,6 +86,23 @@ Outcome trainhost_ok(const char *format, ...) {
         fail_because("trainhost %s\ngave status %d:\n%s%s", line, outcome.status, outcome.out,
                      outcome.err);
     return outcome;
+}
+
+void wait_for_lines(const char *path, int64_t lines) {
+    for (int waited = 0; !path_exists(path) || line_count(read_text(path)) < lines; waited++) {
+        assert_true(waited < 6000);
+        usleep(10000);
+    }
+}
+
+double printed_number(Outcome outcome, const char *key) {
+    json_t *object = json_loads(outcome.out, 0, NULL);
+    bool is_there = json_is_number(json_object_get(object, key));
+    double number = json_number_value(json_object_get(object, key));
+    json_decref(object);
+    if (!is_there)
+        fail_because("no number \"%s\" in: %s", key, outcome.out);
+    return number;
 }
 
 static uint64_t folder_digest;

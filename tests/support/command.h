@@ -9,6 +9,7 @@
 typedef struct Outcome {
     int status; /* 128 + the signal, if one ended it */
     const char *out, *err;
+    int64_t peak_bytes; /* of resident memory */
 } Outcome;
 
 /* The arguments are split at spaces; single quotes keep a word together. No shell is involved. The
@@ -26,6 +27,10 @@ typedef struct Process {
 } Process;
 
 TH_PRINTF(1, 2) Process trainhost_start(const char *format, ...);
+/* Returns once the file has so many lines; fails the test after a minute. */
+void wait_for_lines(const char *path, int64_t lines);
+/* A number of the JSON object that a command printed. */
+double printed_number(Outcome outcome, const char *key);
 Outcome process_wait(Process process);
 
 #endif

@@ -21,6 +21,9 @@
     "--set train.batch_size=4 --set scheduler.warmup_steps=2"
 
 #define MLP "--config " TEST_SOURCE_DIR "/examples/mlp.json"
+#define BOTH_AVERAGES                                                                              \
+    "--set 'averaging=[{\"plugin\": \"ema\", \"every\": 2}, {\"plugin\": \"running_mean\", "       \
+    "\"every\": 3}]'"
 
 /* Writes LINE_CONFIG as run.json, and trains it afresh with further arguments. */
 static inline Outcome train_line(const char *arguments) {
@@ -35,5 +38,9 @@ static inline double final_value(const char *name, int64_t index) {
 static inline double logged(const char *column, int64_t step) {
     return csv_value("run/metrics.csv", column, step);
 }
+
+/* Fails unless both runs have the same bytes in their final weights, and logged the same figures.
+ */
+void assert_same_run(const char *a, const char *b);
 
 #endif

@@ -55,7 +55,7 @@ static const char *describe(const void *self) {
 
 static ThStatus allocate(void *self, int64_t bytes, void **memory, ThError *error) {
     (void)self;
-    enum { ALIGNMENT = 64, HUGE_PAGE = 2 << 20 };
+    enum { ALIGNMENT = 64, PAGE = 4096, HUGE_PAGE = 2 << 20 };
     bool large = bytes >= HUGE_PAGE;
     if (posix_memalign(memory, large ? HUGE_PAGE : ALIGNMENT, (size_t)th_max_int(bytes, 1)))
         return th_fail(error, "out of memory: cannot allocate %lld bytes", (long long)bytes);
@@ -63,6 +63,9 @@ static ThStatus allocate(void *self, int64_t bytes, void **memory, ThError *erro
     if (large) /* only advice: the memory works without it */
         (void)madvise(*memory, (size_t)(bytes - bytes % HUGE_PAGE), MADV_HUGEPAGE);
 #endif
+    /* Linux hands pages out when they are first written: find out now whether they are there. */
+    for (int64_t at = 0; at < bytes; at += PAGE)
+        ((volatile char *)*memory)[at] = 0;
     return TH_OK;
 }
 

@@ -78,6 +78,10 @@ static ThStatus set_facts(const Video *video, ThError *error) {
     return classes > 0 ? th_set_fact_number(video->host, "classes", (double)classes, error) : TH_OK;
 }
 
+static int64_t most_bytes(const void *self) {
+    return (int64_t)(((const Video *)self)->cache_mb * (1 << 20));
+}
+
 static ThStatus start(void *self, const ThHost *host, ThError *error) {
     Video *video = self;
     video->host = host;
@@ -85,7 +89,7 @@ static ThStatus start(void *self, const ThHost *host, ThError *error) {
         return th_refuse(error, "stride and fps both set the distance between frames; keep one");
     av_log_set_level(AV_LOG_QUIET);
     TH_TRY(listing_read(&video->listing, video->path, video->skip_missing, host, error));
-    video->cache = cache_create(video->listing.count, (int64_t)(video->cache_mb * (1 << 20)));
+    video->cache = cache_create(video->listing.count, most_bytes(video));
     return video->cache ? set_facts(video, error) : th_out_of_memory(error);
 }
 
@@ -100,14 +104,29 @@ static int64_t count(const void *self) {
     return video->listing.count * video->sampling.clips_per_video;
 }
 
+static void describe(const void *self, int64_t index, ThSampleInfo *info) {
+    info->origin = index / ((const Video *)self)->sampling.clips_per_video;
+}
+
+static uint8_t *add_frames(const Sampling *sampling, ThBatch *sample, ThError *error) {
+    ThShape shape = TH_SHAPE(sampling->frames, sampling->height, sampling->width, 3);
+    return th_batch_add(sample, "video", TH_U8, shape, error);
+}
+
+static ThStatus example(const void *self, ThBatch *sample, ThError *error) {
+    if (!add_frames(&((const Video *)self)->sampling, sample, error))
+        return TH_FAILED;
+    TH_TRY(th_batch_add_text(sample, "text", "", error));
+    return th_batch_add_int(sample, "label", 0, error);
+}
+
 static ThStatus read_sample(const void *self, const ThSampleRequest *request, ThBatch *sample,
                             ThError *error) {
     const Video *video = self;
     const Sampling *sampling = &video->sampling;
     int64_t file = request->index / sampling->clips_per_video;
     const Entry *entry = &video->listing.entries[file];
-    ThShape shape = TH_SHAPE(sampling->frames, sampling->height, sampling->width, 3);
-    uint8_t *pixels = th_batch_add(sample, "video", TH_U8, shape, error);
+    uint8_t *pixels = add_frames(sampling, sample, error);
     if (!pixels)
         return TH_FAILED;
     ClipSource source = {video->host, sampling, entry, video->cache, &video->cache->slots[file]};
@@ -119,4 +138,5 @@ static ThStatus read_sample(const void *self, const ThSampleRequest *request, Th
 
 TH_DATASET_PLUGIN("video", Video, options,
                   .summary = "Clips from video files, with captions or labels", .start = start,
-                  .stop = stop, .count = count, .read = read_sample)
+                  .stop = stop, .count = count, .read = read_sample, .describe = describe,
+                  .example = example, .most_bytes = most_bytes)

@@ -8,11 +8,13 @@ static const double BAR_SECONDS = 0.1, LINE_SECONDS = 10;
 typedef struct Console {
     int64_t every, smoothing;
     const ThHost *host;
-    ThRunInfo run;
+    int64_t total_steps;
     bool is_terminal;
-    double steps, loss_sum;                   /* since the start */
+    double steps;                             /* that this process has seen */
+    double loss_sum, loss_count;              /* over the whole run */
     double loss, step_seconds, samples, wait; /* smoothed; the last two are for one step */
     double elapsed, shown_at, epoch_shown_at;
+    char saved[64];
 } Console;
 
 static const ThOption options[] = {
@@ -44,18 +46,35 @@ static ThStatus start(void *self, const ThHost *host, ThError *error) {
 }
 
 static ThStatus open_run(void *self, const ThRunInfo *run, ThError *error) {
+    Console *console = self;
+    char *rest;
     (void)error;
-    ((Console *)self)->run = *run;
+    console->total_steps = run->total_steps;
+    if (run->saved) {
+        console->loss_sum = strtod(run->saved, &rest);
+        console->loss_count = strtod(rest, NULL);
+    }
+    return TH_OK;
+}
+
+static ThStatus save(void *self, const char **state, ThError *error) {
+    Console *console = self;
+    (void)error;
+    snprintf(console->saved, sizeof console->saved, "%.17g %.17g", console->loss_sum,
+             console->loss_count);
+    *state = console->saved;
     return TH_OK;
 }
 
 static void absorb(Console *console, const ThRecord *record) {
     double loss = th_record_value(record, "loss"), elapsed = th_record_value(record, "elapsed");
     double speed = th_record_value(record, "samples_per_second");
-    /* A resumed run's clock does not start at 0, so its first step has no length. */
-    double seconds = console->steps > 0 || record->step == 1 ? elapsed - console->elapsed : 0;
+    if (console->steps == 0 && record->step > 1) /* a resumed run's clock does not start at 0 */
+        console->elapsed = console->shown_at = console->epoch_shown_at = elapsed - 1e-6;
+    double seconds = elapsed - console->elapsed;
     double share = 1 / fmin(++console->steps, (double)console->smoothing);
     console->loss_sum += loss;
+    console->loss_count++;
     console->loss += share * (loss - console->loss);
     console->step_seconds += share * (seconds - console->step_seconds);
     console->samples += share * (speed * seconds - console->samples);
@@ -71,26 +90,28 @@ static void append_duration(Line *line, double seconds) {
         append(line, "%lld:%02lld", whole / 60, whole % 60);
 }
 
-/* The model's own figures follow the host's, of which data_wait is the last. */
-static void append_figures(Line *line, const ThRecord *record) {
+/* Those of training or those of validation. Both follow the host's, of which data_wait is the last.
+ */
+static void append_figures(Line *line, const ThRecord *record, bool of_validation) {
     bool is_models = false;
-    for (int64_t i = 0; i < record->count; i++) {
-        if (is_models && record->scalars[i].present)
-            append(line, "  %s %.4g", record->scalars[i].name, record->scalars[i].value);
-        is_models |= !strcmp(record->scalars[i].name, "data_wait");
+    for (const ThScalar *scalar = record->scalars; scalar < record->scalars + record->count;
+         scalar++) {
+        if (is_models && scalar->present && !strncmp(scalar->name, "val_", 4) == of_validation)
+            append(line, "  %s %.4g", scalar->name, scalar->value);
+        is_models |= !strcmp(scalar->name, "data_wait");
     }
 }
 
 static Line describe_step(const Console *console, const ThRecord *record) {
     Line line = {0};
     double seconds = fmax(console->step_seconds, 1e-9);
-    append(&line, "%lld/%lld  ", (long long)record->step, (long long)console->run.total_steps);
-    append_duration(&line, (double)(console->run.total_steps - record->step) * seconds);
+    append(&line, "%lld/%lld  ", (long long)record->step, (long long)console->total_steps);
+    append_duration(&line, (double)(console->total_steps - record->step) * seconds);
     append(&line, " left  loss %.4g (avg %.4g)  lr %.3g  norm %.3g  %.*f samples/s  data %.0f%%",
-           console->loss, console->loss_sum / console->steps, th_record_value(record, "lr"),
+           console->loss, console->loss_sum / console->loss_count, th_record_value(record, "lr"),
            th_record_value(record, "grad_norm"), console->samples < 100 * seconds,
            console->samples / seconds, 100 * console->wait / seconds);
-    append_figures(&line, record);
+    append_figures(&line, record, false);
     return line;
 }
 
@@ -100,7 +121,7 @@ static void show_bar(const Console *console, const ThRecord *record, const Line 
     ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
     int columns = window.ws_col ? window.ws_col - 1 : 119;
     int64_t width = th_min_int(th_max_int(columns - (int)figures->length - 3, 8), 30);
-    int64_t filled = width * record->step / console->run.total_steps;
+    int64_t filled = width * record->step / console->total_steps;
     Line bar = {0};
     for (int64_t i = 0; i < width; i++)
         append(&bar, i < filled ? "#" : "-");
@@ -110,10 +131,15 @@ static void show_bar(const Console *console, const ThRecord *record, const Line 
 
 static void log_step(Console *console, const ThRecord *record) {
     absorb(console, record);
+    Line validation = {0};
+    append_figures(&validation, record, true);
+    if (validation.length)
+        th_message(console->host, TH_INFO, "validation at step %lld:%s", (long long)record->step,
+                   validation.text + 1);
     double pause = console->is_terminal ? BAR_SECONDS : LINE_SECONDS;
     bool is_due = console->every == TH_UNSET_INT ? console->elapsed - console->shown_at >= pause
                                                  : record->step % console->every == 0;
-    if (!is_due && console->steps > 1 && record->step < console->run.total_steps)
+    if (!is_due && console->steps > 1 && record->step < console->total_steps)
         return;
     console->shown_at = console->elapsed;
     Line figures = describe_step(console, record);
@@ -126,7 +152,7 @@ static void log_step(Console *console, const ThRecord *record) {
 /* A small dataset may have many epochs a second; epochs.csv has them all. */
 static void log_epoch(Console *console, const ThRecord *record) {
     if (console->elapsed - console->epoch_shown_at < LINE_SECONDS &&
-        record->step < console->run.total_steps)
+        record->step < console->total_steps)
         return;
     console->epoch_shown_at = console->elapsed;
     Line line = {0};
@@ -134,7 +160,7 @@ static void log_epoch(Console *console, const ThRecord *record) {
     append_duration(&line, console->elapsed);
     append(&line, "  mean loss %.4g  norm %.3g", th_record_value(record, "loss"),
            th_record_value(record, "grad_norm"));
-    append_figures(&line, record);
+    append_figures(&line, record, false);
     th_message(console->host, TH_INFO, "%s", line.text);
 }
 
@@ -148,4 +174,4 @@ static ThStatus log_record(void *self, const ThRecord *record, ThError *error) {
 }
 
 TH_LOGGER_PLUGIN("console", Console, options, .summary = "Shows progress on standard error",
-                 .start = start, .open = open_run, .log = log_record)
+                 .start = start, .open = open_run, .log = log_record, .save = save)

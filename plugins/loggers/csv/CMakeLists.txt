@@ -1,1 +1,1 @@
-trainhost_ship_plugin(csv SOURCES csv.c)
+trainhost_ship_plugin(csv SOURCES csv.c table.c)

@@ -1,12 +1,5 @@
 /* A table with a row for each step, and one with a row for each epoch. */
-#include <errno.h>
-#include <limits.h>
-#include <trainhost/logger.h>
-
-typedef struct Table {
-    char path[PATH_MAX];
-    FILE *file;
-} Table;
+#include "table.h"
 
 typedef struct Csv {
     const char *file, *epoch_file;
@@ -29,62 +22,31 @@ static ThStatus start(void *self, const ThHost *host, ThError *error) {
     return TH_OK;
 }
 
-static ThStatus cannot_write(const Table *table, ThError *error) {
-    return th_fail(error, "cannot write %s: %s", table->path, strerror(errno));
-}
-
-static ThStatus open_table(Table *table, const char *folder, const char *name, ThError *error) {
-    snprintf(table->path, sizeof table->path, "%s/%s", folder, name);
-    return (table->file = fopen(table->path, "we")) ? TH_OK : cannot_write(table, error);
-}
-
 static ThStatus open_tables(void *self, const ThRunInfo *run, ThError *error) {
     Csv *csv = self;
-    (void)run;
-    TH_TRY(open_table(&csv->steps, csv->host->output, csv->file, error));
-    return open_table(&csv->epochs, csv->host->output, csv->epoch_file, error);
-}
-
-static void write_name(FILE *file, const char *name) {
-    bool is_quoted = strpbrk(name, ",\"\r\n") != NULL;
-    fputs(is_quoted ? ",\"" : ",", file);
-    for (; *name; name++)
-        fprintf(file, *name == '"' ? "%c\"" : "%c", *name);
-    fputs(is_quoted ? "\"" : "", file);
-}
-
-static ThStatus write_row(Table *table, const ThRecord *record, ThError *error) {
-    if (ftell(table->file) == 0) {
-        fputs("step", table->file);
-        for (int64_t i = 0; i < record->count; i++)
-            write_name(table->file, record->scalars[i].name);
-        fputc('\n', table->file);
-    }
-    fprintf(table->file, "%lld", (long long)record->step);
-    for (int64_t i = 0; i < record->count; i++) {
-        double value = record->scalars[i].value;
-        fputc(',', table->file);
-        if (record->scalars[i].present)
-            fprintf(table->file, "%.9g", isnan(value) ? NAN : value); /* never "-nan" */
-    }
-    fputc('\n', table->file);
-    return fflush(table->file) == 0 ? TH_OK : cannot_write(table, error);
+    TH_TRY(table_open(&csv->steps, csv->host->output, csv->file, run, error));
+    return table_open(&csv->epochs, csv->host->output, csv->epoch_file, run, error);
 }
 
 static ThStatus log_record(void *self, const ThRecord *record, ThError *error) {
     Csv *csv = self;
     if (record->kind == TH_RECORD_STEP)
-        return write_row(&csv->steps, record, error);
-    return record->kind == TH_RECORD_EPOCH ? write_row(&csv->epochs, record, error) : TH_OK;
+        return table_write(&csv->steps, record, error);
+    return record->kind == TH_RECORD_EPOCH ? table_write(&csv->epochs, record, error) : TH_OK;
+}
+
+static ThStatus save(void *self, const char **state, ThError *error) {
+    Csv *csv = self;
+    (void)state;
+    TH_TRY(table_make_durable(&csv->steps, error));
+    return table_make_durable(&csv->epochs, error);
 }
 
 static void stop(void *self) {
     Csv *csv = self;
-    if (csv->steps.file)
-        fclose(csv->steps.file);
-    if (csv->epochs.file)
-        fclose(csv->epochs.file);
+    table_close(&csv->steps);
+    table_close(&csv->epochs);
 }
 
 TH_LOGGER_PLUGIN("csv", Csv, options, .summary = "Writes metrics.csv and epochs.csv",
-                 .start = start, .stop = stop, .open = open_tables, .log = log_record)
+                 .start = start, .stop = stop, .open = open_tables, .log = log_record, .save = save)

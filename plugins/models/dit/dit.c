@@ -4,40 +4,41 @@
 #define SIZE "[1, 1e6]"
 
 static const ThOption options[] = {
-    TH_CHOICE(Dit, model_name, "pyramid_flux", "The architecture", .range = "pyramid_flux"),
+    TH_CHOICE(Dit, model_name, "pyramid_flux", "The architecture", .range = "pyramid_flux",
+              .fixed = true),
     TH_INT(Dit, in_channels, TH_UNSET,
            "Values in a 2x2 patch: 4 for each channel. By default as the data has them, else 64",
            .range = SIZE),
     TH_INT(Dit, num_layers, 8, "Dual-stream blocks", .range = "[0, 1000]"),
     TH_INT(Dit, num_single_layers, 16, "Single-stream blocks", .range = "[0, 1000]"),
     TH_INT(Dit, num_attention_heads, 30, "Heads; the width is this times attention_head_dim",
-           .range = SIZE),
+           .range = SIZE, .fixed = true),
     TH_INT(Dit, attention_head_dim, 64, "Width of a head", .range = "[2, 1e6]"),
     TH_INTS(Dit, axes_dims_rope, NULL,
             "A head's share for time, row and column; by default about 1/4, 3/8 and 3/8",
-            .range = "[0, 1e6]", .length = 3),
+            .range = "[0, 1e6]", .length = 3, .fixed = true),
     TH_INT(Dit, joint_attention_dim, TH_UNSET,
            "Width of a text token. By default as the data has it, 64 for captions, else 4096",
            .range = SIZE),
     TH_INT(Dit, pooled_projection_dim, TH_UNSET,
            "Width of the pooled text. By default as the data has it, 64 for captions, else 768",
            .range = SIZE),
-    TH_FLAG(Dit, use_temporal_causal, true, "A frame sees no later frame"),
+    TH_FLAG(Dit, use_temporal_causal, true, "A frame sees no later frame", .fixed = true),
     TH_FLAG(Dit, interp_condition_pos, true,
             "Smaller frames take positions on the target's grid; miniFLUX always does"),
 
     TH_INTS(Dit, stages, "[1, 2, 4]", "Only its length counts", .length = STAGES),
     TH_FLOATS(Dit, stage_range, "[0, 0.3333333333333333, 0.6666666666666666, 1]",
               "Where each stage starts and ends on the way from noise to data",
-              .range = TH_FRACTION, .length = STAGES + 1),
+              .range = TH_FRACTION, .length = STAGES + 1, .fixed = true),
     TH_INTS(Dit, sample_ratios, "[1, 2, 1]",
             "How the samples of a batch are shared among the stages", .range = "[0, 1e6]",
             .length = STAGES),
     TH_FLOAT(Dit, timestep_shift, 1, "Above 1, more of the way is spent at high noise",
-             .range = TH_POSITIVE),
+             .range = TH_POSITIVE, .fixed = true),
     TH_FLOAT(Dit, scheduler_gamma, 1.0 / 3,
              "How strongly the noise within a 2x2 block is anticorrelated between stages",
-             .range = "(0, 1]"),
+             .range = "(0, 1]", .fixed = true),
     TH_FLOAT(Dit, cfg_rate, 0.1, "Share of samples that train with the empty prompt",
              .range = TH_FRACTION),
     TH_FLAG(Dit, use_temporal_pyramid, true,
@@ -50,6 +51,9 @@ static const ThOption options[] = {
     TH_FLOAT(Dit, corrupt_ratio, 1.0 / 3, "The most noise that earlier frames get in training",
              .range = TH_FRACTION),
 
+    TH_INTS(Dit, latent_size, "[48, 80]",
+            "Height and width of the latents, where no data tells them", .range = SIZE,
+            .length = 2),
     TH_CHOICE(Dit, vision, "auto",
               "Trains on a VAE's \"latents\", or on the raw frames of \"video\"",
               .range = "auto|latents|pixels"),
@@ -76,8 +80,10 @@ static ThStatus settle_vision(Dit *dit, ThError *error) {
             video = th_fact_field(dit->host, "video").shape;
     if (dit->vision == VISION_AUTO)
         dit->vision = video.rank && !latents.rank ? VISION_PIXELS : VISION_LATENTS;
-    dit->clip = latents.rank == 5 ? TH_SHAPE(latents.dims[2], latents.dims[3], latents.dims[4])
-                                  : TH_SHAPE(16, 48, 80);
+    dit->clip = TH_SHAPE(dit->max_temporal_length == TH_UNSET_INT ? 16 : dit->max_temporal_length,
+                         dit->latent_size.items[0], dit->latent_size.items[1]);
+    if (latents.rank == 5)
+        dit->clip = TH_SHAPE(latents.dims[2], latents.dims[3], latents.dims[4]);
     if (dit->vision == VISION_LATENTS) {
         settle(&dit->in_channels, latents.rank == 5 ? PATCH * PATCH * latents.dims[1] : 64);
         return TH_OK;

@@ -34,6 +34,7 @@ typedef struct Dit {
     int64_t frame_per_unit, max_temporal_length, video_sync_group;
     double corrupt_ratio;
 
+    ThInts latent_size;
     int64_t vision, pixel_patch;
     int64_t text, caption_layers, caption_vocabulary, caption_length;
 

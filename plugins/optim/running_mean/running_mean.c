@@ -6,7 +6,7 @@ typedef struct RunningMean {
 
 static const ThOption options[] = {
     TH_INT(RunningMean, every, 200, "Takes in the weights after steps every, 2 every, ...",
-           .range = TH_POSITIVE),
+           .range = TH_POSITIVE, .fixed = true),
 };
 
 static bool is_due(const void *self, int64_t step) {
@@ -24,4 +24,4 @@ static ThTensor blend(const void *self, int64_t step, ThTensor average, ThTensor
 /* In double, since the mean over an interval is the small difference of two of these. */
 TH_AVERAGER_PLUGIN("running_mean", RunningMean, options,
                    .summary = "Plain mean of the weights since the start, for interval averages",
-                   .is_due = is_due, .blend = blend, .dtype = TH_F64)
+                   .is_due = is_due, .blend = blend, .dtype = TH_F64, .is_cumulative = true)

@@ -1,5 +1,6 @@
 /* An averager keeps a second copy of the model's floating-point tensors, which starts from the
- * initial weights and is saved as model-<name>.safetensors. Steps count from 1, skipped ones too. */
+ * initial weights and is saved as model-<name>.safetensors. Steps count from 1, skipped ones too.
+ */
 #ifndef TRAINHOST_AVERAGER_H
 #define TRAINHOST_AVERAGER_H
 
@@ -13,6 +14,9 @@ typedef struct ThAverager {
     /* Records the new average of one tensor. Both arguments are flat and of the type `dtype`. */
     ThTensor (*blend)(const void *self, int64_t step, ThTensor average, ThTensor weight);
     ThDtype dtype; /* TH_F32 unless set */
+    /* It is a mean since the start, so that two of its values give the mean in between. It is kept
+     * when a checkpoint is pruned, and takes over a PyTorch checkpoint's "model_avg". */
+    bool is_cumulative;
 } ThAverager;
 
 #define TH_AVERAGER_PLUGIN(name, Type, options, ...)                                               \

@@ -38,6 +38,11 @@ typedef struct ThDataset {
     ThStatus (*transform)(const void *self, uint64_t key, ThBatch *batch, ThError *error);
     /* Each "sample" is a whole micro-batch, and they are taken in order. */
     bool whole_batches;
+    /* For planning with no data at hand: adds a sample of the shapes that the options declare. It
+     * is called in place of `start`, with required paths NULL. */
+    ThStatus (*example)(const void *self, ThBatch *sample, ThError *error);
+    /* The most memory that reading will come to hold, as in a cache. */
+    int64_t (*most_bytes)(const void *self);
 } ThDataset;
 
 #define TH_DATASET_PLUGIN(name, Type, options, ...)                                                \

@@ -9,6 +9,10 @@ typedef struct ThRunInfo {
     int64_t steps_done; /* above 0 when a run is resumed: what was logged after it is void */
     int64_t total_steps;
     int64_t steps_per_epoch;
+    /* Of a resumed run, else NULL: the folder that it was logged to, which need not be the present
+     * one, and what `save` gave, if it did. Both are borrowed for the call. */
+    const char *earlier_output;
+    const char *saved;
 } ThRunInfo;
 
 typedef struct ThScalar {
@@ -20,7 +24,7 @@ typedef struct ThScalar {
 typedef int32_t ThRecordKind;
 enum {
     /* loss, lr, grad_norm, skipped, epoch, min_lr, weight_decay, elapsed, samples_per_second,
-     * data_wait, then the model's own figures */
+     * data_wait, the model's own figures, and those of validation as val_loss, val_ema_loss, ... */
     TH_RECORD_STEP = 1,
     /* the same names: means over the epoch, but epoch and elapsed as at its end */
     TH_RECORD_EPOCH = 2,
@@ -52,6 +56,9 @@ typedef struct ThLogger {
     ThStatus (*open)(void *self, const ThRunInfo *run, ThError *error);
     /* Optional. Called after the last record, also of a run that failed. */
     ThStatus (*close)(void *self, ThError *error);
+    /* Optional. Called for each checkpoint: makes what was logged durable, and may point `state` at
+     * UTF-8 text, valid until the next call, that a resumed run gets back. */
+    ThStatus (*save)(void *self, const char **state, ThError *error);
 } ThLogger;
 
 #define TH_LOGGER_PLUGIN(name, Type, options, ...)                                                 \

@@ -54,6 +54,8 @@ typedef struct ThOption {
     const char *range; /* an interval such as "(0, 1]", or a choice's words: "mean|max" */
     int64_t length;    /* if not 0, the number of items that a list must have */
     bool required;
+    bool fixed; /* a run cannot be resumed with another value, as its state would mean something
+                   else */
 } ThOption;
 
 /* As the default of an int or float: the key may be left out. The field is then TH_UNSET_INT or

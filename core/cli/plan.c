@@ -1,0 +1,119 @@
+#include "cli/command.h"
+#include "support/message.h"
+#include "train/budget.h"
+
+/* Whether a dataset is named, and every path that it requires is there. */
+static ThStatus find_data(Host *host, bool *has_data, ThError *error) {
+    const json_t *section = json_object_get(host->config.root, "dataset");
+    const char *name = json_string_value(json_object_get(section, "plugin"));
+    const Plugin *plugin;
+    if (!(*has_data = name != NULL))
+        return TH_OK;
+    TH_TRY(th_within("dataset",
+                     registry_find(&host->registry, TH_KIND_DATASET, name, &plugin, error), error));
+    for (int64_t i = 0; i < plugin->options.count; i++) {
+        ThOption option = option_at(&plugin->options, i);
+        const json_t *path = option.required && option.type == TH_OPTION_PATH
+                                 ? json_object_get(section, option.name)
+                                 : json_true();
+        if (!path || json_is_null(path))
+            *has_data = false;
+        else if (config_text(&host->config, path) &&
+                 !(*has_data = path_exists(config_path(&host->config, path).text)))
+            message(TH_WARNING, "dataset.%s: there is no %s", option.name,
+                    config_path(&host->config, path).text);
+        if (!*has_data)
+            break;
+    }
+    return TH_OK;
+}
+
+static void print_text(const Trainer *trainer, const Budget *budget, double operations) {
+    const Model *model = &trainer->model;
+    printf("model            %s, on %s\n", model->instance.plugin->name, model->device.name);
+    printf("parameters       %lld, of which %lld train\n",
+           (long long)model_parameter_count(model, false),
+           (long long)model_parameter_count(model, true));
+    for (int64_t i = 0; i < trainer->batches->fields.count; i++) {
+        const Field *field = &trainer->batches->fields.items[i];
+        printf("%-16s %s %s %s\n", i ? "" : "micro-batch", field->name,
+               th_dtype_name(field->array.dtype), th_shape_text(&field->array.shape).text);
+    }
+    if (trainer->source.order.sample_count)
+        printf("steps            %lld, at %lld an epoch of %lld samples\n",
+               (long long)trainer->progress.total_steps,
+               (long long)trainer->progress.steps_per_epoch,
+               (long long)trainer->source.order.sample_count);
+    printf("work per step    about %.3g GFLOP\n", operations / 1e9);
+    printf("recomputed       %lld of %lld blocks\n", (long long)model->recomputed_blocks,
+           (long long)model->block_count);
+    printf("checkpoint       %s\n", format_bytes(budget->checkpoint_bytes).text);
+    printf("peak memory      %s\n", format_bytes(budget->peak).text);
+    for (int64_t part = 0; part < PARTS; part++)
+        if (budget->bytes[part])
+            printf("  %-16s %9s\n", part_names[part], format_bytes(budget->bytes[part]).text);
+}
+
+static ThStatus print_json(const Trainer *trainer, const Budget *budget, double operations,
+                           ThError *error) {
+    const Model *model = &trainer->model;
+    json_t *report = json_pack(
+        "{s:I, s:I, s:f, s:I, s:I, s:I, s:I, s:b, s:{}}", "parameters",
+        (json_int_t)model_parameter_count(model, false), "trained_parameters",
+        (json_int_t)model_parameter_count(model, true), "flops_per_step", operations, "blocks",
+        (json_int_t)model->block_count, "recomputed_blocks", (json_int_t)model->recomputed_blocks,
+        "checkpoint_bytes", (json_int_t)budget->checkpoint_bytes, "peak_bytes",
+        (json_int_t)budget->peak, "fits", !budget->shortfall.message[0], "bytes");
+    int failed = 0;
+    for (int64_t part = 0; part < PARTS; part++)
+        failed |= json_object_set_new(json_object_get(report, "bytes"), part_names[part],
+                                      json_integer(budget->bytes[part]));
+    ThStatus status = failed ? th_out_of_memory(error) : json_print(report, error);
+    json_decref(report);
+    return status;
+}
+
+static ThStatus report(Trainer *trainer, bool has_data, bool as_json, ThError *error) {
+    Budget budget;
+    PassCost first;
+    TH_TRY(budget_make(&budget, trainer, error));
+    /* A real batch shows the usual work; made-up ones can only show the most. */
+    TH_TRY(model_plan_pass(&trainer->model, trainer->batches,
+                           (ThPass){.training = true, .declaring = !has_data}, &first, error));
+    double operations = first.operations * (double)trainer->settings.accumulate;
+    if (as_json)
+        TH_TRY(print_json(trainer, &budget, operations, error));
+    else
+        print_text(trainer, &budget, operations);
+    if (budget.shortfall.message[0] && trainer->settings.memory_limit)
+        return th_refuse(error, "%s", budget.shortfall.message);
+    if (budget.shortfall.message[0]) /* the plan may be for another machine */
+        message(TH_WARNING, "%s", budget.shortfall.message);
+    return TH_OK;
+}
+
+static ThStatus run(Host *host, const Arguments *arguments, ThError *error) {
+    bool has_data;
+    int64_t ranks = 1;
+    TH_TRY(argument_number(arguments, "--ranks", 1, 1, &ranks, error));
+    TH_TRY(find_data(host, &has_data, error));
+    Trainer trainer;
+    ThStatus status = trainer_open(&trainer, host, has_data, error);
+    if (status == TH_OK && !has_data)
+        message(TH_INFO, "no data is at hand: planning with the shapes that the config declares");
+    if (status == TH_OK)
+        status = report(&trainer, has_data, argument(arguments, "--json") != NULL, error);
+    trainer_close(&trainer);
+    return status;
+}
+
+const Command plan_command = {
+    .name = "plan",
+    .summary = "Checks a run and prints its size, work and peak memory, without taking that memory",
+    .example = "plan --config examples/dit.json --set train.batch_size=64",
+    .flags = (const Flag[]){{"--json", NULL, "Prints one JSON object"},
+                            {"--ranks", "N", "Processes to plan for; this version has 1"},
+                            {0}},
+    .uses_config = true,
+    .run = run,
+};

@@ -1,0 +1,30 @@
+#include "runtime/plan.h"
+
+static double count_of(const ThView *view) {
+    return (double)th_shape_count(&view->shape);
+}
+
+/* A multiplication and an addition count as two. */
+static double operations_of(const ThCall *call) {
+    const ThView *in = call->inputs;
+    if (call->op == TH_OP_MATMUL || call->op == TH_OP_LINEAR)
+        return 2 * count_of(call->outputs) * (double)in[0].shape.dims[in[0].shape.rank - 1];
+    if (call->op != TH_OP_ATTENTION && call->op != TH_OP_ATTENTION_GRAD)
+        return 0;
+    double sequences = in[3].dtype ? count_of(&in[3]) - 1 : 1;
+    double forward =
+        2 * (double)in[0].shape.dims[1] * (count_of(&in[1]) + count_of(&in[2])) / sequences;
+    return call->op == TH_OP_ATTENTION ? forward : 2 * forward;
+}
+
+double plan_operations(const Plan *plan) {
+    double total = 0;
+    for (int64_t i = 0; i < plan->steps.count; i++)
+        total += operations_of(&plan->steps.items[i].call);
+    return total;
+}
+
+int64_t plan_own_bytes(const Plan *plan) {
+    return LIST_BYTES(plan->steps) + LIST_BYTES(plan->buffers) + LIST_BYTES(plan->feeds) +
+           pool_bytes(&plan->pool);
+}

@@ -1,0 +1,156 @@
+#include "train/budget.h"
+
+#include "support/machine.h"
+#include "support/message.h"
+
+const char *const part_names[PARTS] = {"weights",  "gradients",   "optimizer",
+                                       "averages", "activations", "checkpoint_copy",
+                                       "data",     "plans",       "program"};
+
+/* What the program grows by once it runs: library code that is paged in or generated, and for each
+ * thread its stack and its share of a product's scratch space. */
+enum { RUNNING_BYTES = 4 << 20, THREAD_BYTES = 2 << 20 };
+
+static int64_t batch_bytes(const Batch *batch) {
+    int64_t bytes = 0;
+    for (int64_t i = 0; i < batch->fields.count; i++)
+        bytes += th_array_bytes(&batch->fields.items[i].array);
+    return bytes;
+}
+
+static int64_t cache_bytes(const Instance *dataset) {
+    return dataset->plugin && dataset->plugin->dataset.most_bytes
+               ? dataset->plugin->dataset.most_bytes(dataset->self)
+               : 0;
+}
+
+/* Batches that are read ahead, being stacked, or in use, and the plan's own copy of one. */
+static int64_t data_bytes(const Trainer *trainer) {
+    const TrainSettings *settings = &trainer->settings;
+    int64_t batches = 2 * settings->loader_threads + settings->prefetch + settings->accumulate + 1;
+    return batches * batch_bytes(trainer->batches) + cache_bytes(&trainer->source.dataset) +
+           cache_bytes(&trainer->validation.source.dataset);
+}
+
+/* Tensors pass through the host one at a time when they are loaded or saved. */
+static int64_t largest_tensor_bytes(const Store *store) {
+    int64_t largest = 0;
+    for (int64_t i = 0; i < store->variables.count; i++)
+        largest = th_max_int(largest, variable_bytes(store->variables.items[i]));
+    return largest;
+}
+
+static ThStatus add_fixed_parts(Budget *budget, Trainer *trainer, ThError *error) {
+    const Model *model = &trainer->model;
+    int64_t *bytes = budget->bytes;
+    Bundle bundle;
+    ThStatus status = state_bundle(trainer, &bundle, error);
+    budget->checkpoint_bytes = bundle_bytes(&bundle);
+    bundle_free(&bundle);
+    bytes[PART_WEIGHTS] = store_bytes(&model->store);
+    bytes[PART_GRADIENTS] = store_bytes(&model->gradients);
+    bytes[PART_OPTIMIZER] = store_bytes(&trainer->optimizer.state);
+    int64_t largest = largest_tensor_bytes(&model->store);
+    for (int64_t i = 0; i < trainer->averages.averagers.count; i++) {
+        bytes[PART_AVERAGES] += store_bytes(&trainer->averages.stores[i]);
+        largest = th_max_int(largest, largest_tensor_bytes(&trainer->averages.stores[i]));
+    }
+    bytes[PART_STAGING] = trainer->settings.checkpoint.background && saving_is_periodic(trainer)
+                              ? budget->checkpoint_bytes
+                              : 0;
+    bytes[PART_DATA] = data_bytes(trainer);
+    executor_free(&trainer->model.executor); /* the plans so far would be counted twice */
+    memory_return_unused();
+    bytes[PART_PROGRAM] = th_max_int(resident_bytes(), 0) + RUNNING_BYTES +
+                          trainer->host->services.threads * THREAD_BYTES + largest;
+    return status;
+}
+
+/* As if every micro-batch had shapes of its own. */
+static int64_t plans_bytes(const Trainer *trainer, PassCost cost) {
+    int64_t accumulate = trainer->settings.accumulate;
+    int64_t cached =
+        th_min_int(th_min_int(trainer->progress.total_steps, MOST_PLANS) * accumulate, MOST_PLANS);
+    int64_t bound = th_max_int(MOST_PLAN_BYTES, FEWEST_PLANS / 2 * cost.plan_bytes);
+    return accumulate * cost.graph_bytes + th_min_int(cached * cost.plan_bytes, bound);
+}
+
+static ThStatus plan_with(Budget *budget, Trainer *trainer, int64_t recomputed_blocks,
+                          ThError *error) {
+    PassCost cost;
+    trainer->model.recomputed_blocks = recomputed_blocks;
+    TH_TRY(model_plan_pass(&trainer->model, trainer->batches,
+                           (ThPass){.training = true, .declaring = true}, &cost, error));
+    budget->bytes[PART_ACTIVATIONS] = th_max_int(cost.arena_bytes, trainer->other_arena_bytes);
+    budget->peak = 0;
+    budget->bytes[PART_PLANS] = plans_bytes(trainer, cost);
+    for (int64_t part = 0; part < PARTS; part++)
+        budget->peak += budget->bytes[part];
+    return TH_OK;
+}
+
+static bool fits(const Budget *budget) {
+    return budget->limit < 0 || budget->peak <= budget->limit;
+}
+
+/* Given that recomputing none does not fit and all does. */
+static ThStatus recompute_fewest(Budget *budget, Trainer *trainer, ThError *error) {
+    int64_t too_few = 0, enough = trainer->model.block_count;
+    while (enough - too_few > 1) {
+        int64_t middle = (too_few + enough) / 2;
+        TH_TRY(plan_with(budget, trainer, middle, error));
+        *(fits(budget) ? &enough : &too_few) = middle;
+    }
+    return plan_with(budget, trainer, enough, error);
+}
+
+/* `least` is the budget with every block recomputed. Activations grow with the batch. */
+static Path advice(const Budget *least, const Trainer *trainer) {
+    const int64_t *bytes = least->bytes,
+                  samples = th_max_int(batch_sample_count(trainer->batches), 1);
+    const char *recomputing =
+        trainer->settings.recompute == RECOMPUTE_OFF ? ", with train.recompute \"auto\"" : "";
+    int64_t excess = least->peak - least->limit;
+    if (excess <= 0)
+        return path_format("with train.recompute \"all\" it would take %s",
+                           format_bytes(least->peak).text);
+    if (excess <= bytes[PART_STAGING])
+        return path_format("it would fit with checkpoint.background false%s", recomputing);
+    int64_t growing = bytes[PART_ACTIVATIONS] - trainer->other_arena_bytes;
+    int64_t fitting = (growing + bytes[PART_STAGING] - excess) / (growing / samples + 1);
+    if (fitting >= 1)
+        return path_format(
+            "a train.batch_size of %lld should fit%s%s; raise train.accumulate to match",
+            (long long)fitting, bytes[PART_STAGING] ? ", with checkpoint.background false" : "",
+            recomputing);
+    return path_format("no batch size would fit, as weights, gradients, optimizer and averages "
+                       "take %s and the data %s: "
+                       "use a smaller model or cache, freeze parameters, or find more memory",
+                       format_bytes(bytes[PART_WEIGHTS] + bytes[PART_GRADIENTS] +
+                                    bytes[PART_OPTIMIZER] + bytes[PART_AVERAGES])
+                           .text,
+                       format_bytes(bytes[PART_DATA]).text);
+}
+
+ThStatus budget_make(Budget *budget, Trainer *trainer, ThError *error) {
+    const TrainSettings *settings = &trainer->settings;
+    int64_t all = trainer->model.block_count,
+            asked = settings->recompute == RECOMPUTE_ALL ? all : 0;
+    *budget = (Budget){.limit = settings->memory_limit ? settings->memory_limit_bytes
+                                                       : usable_memory_bytes()};
+    TH_TRY(add_fixed_parts(budget, trainer, error));
+    TH_TRY(plan_with(budget, trainer, asked, error));
+    if (fits(budget))
+        return TH_OK;
+    Budget least = *budget;
+    TH_TRY(plan_with(&least, trainer, all, error));
+    if (settings->recompute == RECOMPUTE_AUTO && fits(&least))
+        return recompute_fewest(budget, trainer, error);
+    trainer->model.recomputed_blocks = asked;
+    th_set_error(
+        &budget->shortfall, "the run needs %s of memory, but %s %s; %s",
+        format_bytes(settings->recompute == RECOMPUTE_OFF ? budget->peak : least.peak).text,
+        settings->memory_limit ? "train.memory_limit is" : "this machine has",
+        format_bytes(budget->limit).text, advice(&least, trainer).text);
+    return TH_OK;
+}

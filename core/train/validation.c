@@ -1,0 +1,143 @@
+#include "train/validation.h"
+
+#include "model/inputs.h"
+
+/* Another plugin's options are no changes to the training ones. NULL without memory. */
+static json_t *merge(json_t *training, json_t *changes) {
+    const json_t *plugin = json_object_get(changes, "plugin");
+    bool is_other = plugin && !json_equal(plugin, json_object_get(training, "plugin"));
+    json_t *merged = is_other ? json_object() : json_copy(training);
+    if (changes && json_object_update(merged, changes) != 0) {
+        json_decref(merged);
+        return NULL;
+    }
+    return merged;
+}
+
+/* So that config.json has their paths in absolute form. */
+static bool keep_as_read(json_t *changes, const json_t *read) {
+    for (void *at = json_object_iter(changes); at; at = json_object_iter_next(changes, at))
+        if (json_object_iter_set(changes, at, json_object_get(read, json_object_iter_key(at))) != 0)
+            return false;
+    return true;
+}
+
+ThStatus validation_open_source(Host *host, const TrainSettings *settings, Source *source,
+                                ThError *error) {
+    const ValidationSettings *validation = &settings->validation;
+    json_t *training,
+        *changes = json_object_get(json_object_get(host->config.root, "validation"), "dataset");
+    *source = (Source){0};
+    TH_TRY(config_section(&host->config, "dataset", &training, error));
+    SourceSettings wanted = {.order = {.seed = host->services.seed,
+                                       .batch_size = validation->batch_size == TH_UNSET_INT
+                                                         ? settings->batch_size
+                                                         : validation->batch_size,
+                                       .group = 1,
+                                       .last_batch = LAST_BATCH_KEEP,
+                                       .held_share = validation->fraction,
+                                       .takes_held = true}};
+    Section section = {&host->config, merge(training, validation->has_dataset ? changes : NULL),
+                       validation->has_dataset ? "validation.dataset" : "dataset"};
+    json_t *facts = json_copy(host->facts);
+    ThStatus status = section.json && facts ? source_open(source, host, section, wanted, error)
+                                            : th_out_of_memory(error);
+
+    if (status == TH_OK && (json_object_update(host->facts, facts) != 0 ||
+                            (validation->has_dataset && !keep_as_read(changes, section.json))))
+        status = th_out_of_memory(error);
+    json_decref(facts);
+    json_decref(section.json);
+    return status;
+}
+
+LoaderSettings validation_reading(const TrainSettings *settings, const Source *source) {
+    int64_t most = settings->validation.max_batches, count = source->order.batch_count;
+    return settings_loader(settings, 0, most == TH_UNSET_INT ? count : th_min_int(most, count));
+}
+
+/* The model's own weights are number -1. */
+static int64_t weights_end(const Validation *validation) {
+    return validation->settings->validation.averages ? validation->averages->averagers.count : 0;
+}
+
+static Path column_name(const Validation *validation, int64_t weights, const char *figure) {
+    if (weights < 0)
+        return path_format("val_%s", figure);
+    return path_format("val_%s_%s", validation->averages->averagers.items[weights].plugin->name,
+                       figure);
+}
+
+static ThStatus add_columns(const Validation *validation, ThError *error) {
+    const Meters *meters = &validation->averages->model->meters;
+    for (int64_t weights = -1; weights < weights_end(validation); weights++) {
+        TH_TRY(journal_add_column(validation->journal,
+                                  column_name(validation, weights, "loss").text, error));
+        for (int64_t i = 0; i < meters->list.count; i++)
+            if (meter_is_named(&meters->list.items[i]))
+                TH_TRY(journal_add_column(
+                    validation->journal,
+                    column_name(validation, weights, meters->list.items[i].name).text, error));
+    }
+    return TH_OK;
+}
+
+ThStatus validation_open(Validation *validation, int64_t *arena_bytes, ThError *error) {
+    Model *model = validation->averages->model;
+    TH_TRY(validation_open_source(model->host, validation->settings, &validation->source, error));
+    Batch first = batch_new();
+    PassCost cost = {0};
+    ThStatus status = source_read(&validation->source, 0, &first, error);
+    if (status == TH_OK)
+        status = inputs_check(&model->instance, &first, "the dataset", error);
+    if (status == TH_OK)
+        status = model_plan_pass(model, &first, (ThPass){.declaring = true}, &cost, error);
+    batch_clear(&first);
+    *arena_bytes = th_max_int(*arena_bytes, cost.arena_bytes);
+    return status == TH_OK ? add_columns(validation, error)
+                           : th_within("validation", status, error);
+}
+
+bool validation_is_due(const TrainSettings *settings, const ThProgress *progress) {
+    int64_t every = settings->validation.every == TH_UNSET_INT ? progress->steps_per_epoch
+                                                               : settings->validation.every;
+    return has_validation(settings) &&
+           (progress->steps_done % every == 0 || progress->steps_done == progress->total_steps);
+}
+
+static void set_figure(const Validation *validation, int64_t weights, const char *figure,
+                       double value) {
+    journal_set(validation->journal,
+                journal_column(validation->journal, column_name(validation, weights, figure).text),
+                value);
+}
+
+static ThStatus validate_weights(Validation *validation, int64_t weights, int64_t steps_done,
+                                 ThError *error) {
+    Model *model = validation->averages->model;
+    Evaluation result;
+    ThStatus status =
+        evaluate(&result, model, &validation->source,
+                 validation_reading(validation->settings, &validation->source), steps_done, error);
+    if (status == TH_OK)
+        set_figure(validation, weights, "loss", result.loss);
+    for (int64_t i = 0; status == TH_OK && i < model->meters.list.count; i++) {
+        const Meter *meter = &model->meters.list.items[i];
+        if (meter_is_named(meter) && result.scores[i].count > 0)
+            set_figure(validation, weights, meter->name,
+                       result.scores[i].sum / result.scores[i].count);
+    }
+    evaluation_free(&result);
+    return th_within("validation", status, error);
+}
+
+ThStatus validation_run(Validation *validation, int64_t steps_done, ThError *error) {
+    TH_TRY(validate_weights(validation, -1, steps_done, error));
+    for (int64_t weights = 0; weights < weights_end(validation); weights++) {
+        TH_TRY(averages_lend(validation->averages, weights, error));
+        ThStatus status = validate_weights(validation, weights, steps_done, error);
+        averages_take_back(validation->averages, weights);
+        TH_TRY(status);
+    }
+    return TH_OK;
+}

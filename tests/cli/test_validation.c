@@ -1,0 +1,70 @@
+/* Validation during training, and `eval`. */
+#include <math.h>
+
+#include "support/runs.h"
+
+static void figures_are_those_of_one_large_batch(void **state) {
+    train_line("--set train.steps=2 --set validation.dataset.values=[1,2,6] --set "
+               "validation.batch_size=2 --set validation.every=1 "
+               "--set 'averaging=[{\"plugin\": \"ema\", \"decay\": 0.5}]'");
+    assert_near(logged("val_loss", 1), 3 * 0.9 + 6 * 0.8 + 0.9, 1e-5);
+    assert_near(logged("val_ema_loss", 1), 3 * 0.95 + 6 * 0.9 + 0.95, 1e-5);
+    assert_near(logged("training", 1), 1, 0);
+    assert_near(logged("val_training", 1), 0, 0);
+
+    Outcome outcome = trainhost_ok("eval --config run/config.json --weights run");
+    assert_near(printed_number(outcome, "loss"), logged("val_loss", 2), 1e-7);
+    assert_near(printed_number(outcome, "samples"), 3, 0);
+    outcome = trainhost_ok("eval --config run/config.json --weights run/checkpoint-2 --use ema");
+    assert_near(printed_number(outcome, "loss"), logged("val_ema_loss", 2), 1e-7);
+}
+
+static void it_changes_no_bit_of_training(void **state) {
+    write_text("run.json", LINE_CONFIG);
+    const char *runs[] = {TINY_DIT " --set validation.dataset.count=5",
+                          MLP " --set model.dropout=0.5 --set validation.dataset.count=40",
+                          "--config run.json --set model.buffers=1 --set validation.dataset={}"};
+    for (int64_t i = 0; i < TH_COUNT(runs); i++) {
+        trainhost_ok("%s " BOTH_AVERAGES
+                     " --set train.steps=7 --overwrite --output plain --set validation=null",
+                     runs[i]);
+        trainhost_ok("%s " BOTH_AVERAGES
+                     " --set train.steps=7 --overwrite --output run --set validation.every=2",
+                     runs[i]);
+        assert_true(isfinite(logged("val_running_mean_loss", 6)) && isnan(logged("val_loss", 5)));
+        const char *files[] = {"model", "model-ema", "model-running_mean", "optimizer"};
+        for (int64_t j = 0; j < TH_COUNT(files); j++)
+            assert_true(files_equal(path_format("plain/checkpoint-7/%s.safetensors", files[j]).text,
+                                    path_format("run/checkpoint-7/%s.safetensors", files[j]).text));
+    }
+}
+
+/* Each sample has a bit of its own, so a mean tells which samples went into it. */
+static void a_fraction_holds_out_whole_files(void **state) {
+    train_line("--set dataset.values=[1,2,4,8,16,32,64,128] --set dataset.per_origin=2 --set "
+               "validation.fraction=0.25 "
+               "--set train.batch_size=6 --set train.steps=1 --set optimizer.lr=0");
+    long trained = lround((logged("loss", 1) - 1) / 3 * 6),
+         held = lround((logged("val_loss", 1) - 1) / 3 * 2);
+    assert_int_equal(trained, 255 - held);
+    assert_true(held == 3 || held == 12 || held == 48 || held == 192);
+}
+
+static void a_bad_sample_stops_it_and_no_step_is_lost(void **state) {
+    write_text("run.json", LINE_CONFIG);
+    Outcome outcome =
+        trainhost("--config run.json --set validation.dataset.bad=3 --set validation.every=2");
+    assert_int_equal(outcome.status, 2);
+    assert_contains(outcome.err, "step 2: validation: dataset: sample 3 is unreadable");
+    assert_true(path_exists("run/checkpoint-2/manifest.json"));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        SCRATCH_TEST(figures_are_those_of_one_large_batch),
+        SCRATCH_TEST(it_changes_no_bit_of_training),
+        SCRATCH_TEST(a_fraction_holds_out_whole_files),
+        SCRATCH_TEST(a_bad_sample_stops_it_and_no_step_is_lost),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
