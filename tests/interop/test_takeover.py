@@ -4,6 +4,7 @@ import json
 
 import pytest
 import torch
+from peers import trainhost
 from safetensors.torch import load_file, save_file
 from torch import nn
 
@@ -73,37 +74,40 @@ def train_in_pytorch(folder, plugin, make_groups):
     return model.state_dict(), mean()
 
 
-def resume(trainhost, folder):
-    return trainhost("--config", folder / "run.json", "--resume", folder / "checkpoint.pt").stderr
+def resume():
+    return trainhost("--config run.json --resume checkpoint.pt")
 
 
 @pytest.mark.parametrize("plugin", OPTIMIZERS)
-def test_training_goes_on_as_in_pytorch(trainhost, tmp_path, plugin):
+def test_training_goes_on_as_in_pytorch(tmp_path, plugin):
     weights, mean = train_in_pytorch(tmp_path, plugin, by_decay)
-    said = resume(trainhost, tmp_path)
+    said = resume()
     assert "the optimizer's state for 8 parameters; step 4; the loss scale 512; model_avg" in said
     assert "not taken over: ema" in said
     torch.testing.assert_close(load_file(tmp_path / "run/model.safetensors"), dict(weights))
     ours = load_file(tmp_path / "run/model-running_mean.safetensors")
     torch.testing.assert_close(ours, {k: v.float() for k, v in mean.items()})
-    assert json.loads((tmp_path / "run/checkpoint-8/manifest.json").read_text())["loss_scale"] == 512
+    manifest = json.loads((tmp_path / "run/checkpoint-8/manifest.json").read_text())
+    assert manifest["loss_scale"] == 512
 
 
 def last_layer_first(model):
     named = list(model.named_parameters())
-    return [{"params": [x for x in named if ("layers.2" in x[0]) == is_it]} for is_it in (True, False)]
+    return [
+        {"params": [x for x in named if ("layers.2" in x[0]) == is_it]} for is_it in (True, False)
+    ]
 
 
-def test_state_of_uncertain_owner_is_left_out_and_listed(trainhost, tmp_path):
+def test_state_of_uncertain_owner_is_left_out_and_listed(tmp_path):
     def unnamed(model):
         return [{"params": [p for _, p in group["params"]]} for group in last_layer_first(model)]
 
     train_in_pytorch(tmp_path, "adamw", unnamed)
-    said = resume(trainhost, tmp_path)
+    said = resume()
     assert "state for 3 parameters" in said
     assert "state for layers.2.weight starts afresh" in said
 
 
-def test_names_in_the_file_settle_the_owner(trainhost, tmp_path):
+def test_names_in_the_file_settle_the_owner(tmp_path):
     train_in_pytorch(tmp_path, "adamw", last_layer_first)
-    assert "state for 8 parameters" in resume(trainhost, tmp_path)
+    assert "state for 8 parameters" in resume()

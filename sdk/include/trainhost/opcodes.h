@@ -57,12 +57,13 @@ enum {
     TH_OP_MAX = 65,    /* NaN if there is one */
     TH_OP_ARGMAX = 66, /* int64: the first largest */
 
-    TH_OP_MATMUL = 72,      /* a [..., m, k], b [..., k, n], with the output's leading axes */
-    TH_OP_CONCAT = 73,      /* any number of parts; `axis` */
-    TH_OP_GATHER = 74,      /* x, index: x at `index` along `axis`; all other axes are alike */
-    TH_OP_SCATTER_ADD = 75, /* x, index of x's shape: adds x, in order, to `count` zeros of `axis` */
-    TH_OP_ARGSORT = 76,     /* x: int64, ascending and stable along the last axis, NaN last */
-    TH_OP_RANDOM = 77,      /* key, int64 []; `shape`; TH_RANDOM_NORMAL. See random.h */
+    TH_OP_MATMUL = 72, /* a [..., m, k], b [..., k, n], with the output's leading axes */
+    TH_OP_CONCAT = 73, /* any number of parts; `axis` */
+    TH_OP_GATHER = 74, /* x, index: x at `index` along `axis`; all other axes are alike */
+    TH_OP_SCATTER_ADD =
+        75,             /* x, index of x's shape: adds x, in order, to `count` zeros of `axis` */
+    TH_OP_ARGSORT = 76, /* x: int64, ascending and stable along the last axis, NaN last */
+    TH_OP_RANDOM = 77,  /* key, int64 []; `shape`; TH_RANDOM_NORMAL. See random.h */
 
     /* Fused ops. A back end may decline any call, and the host then records its definition in
      * primitives. Whoever accepts a call must accept its _GRAD too. */
@@ -83,7 +84,8 @@ enum {
     TH_OP_ATTENTION_GRAD = 138, /* the same inputs, both outputs, dy -> dq, dk, dv */
     TH_OP_SUM_SQUARES = 139,    /* x -> float64 [] */
     TH_OP_LERP = 140,           /* a, b, t []: a + t * (b - a) */
-    /* weight, m, v, gradient, settings -> weight, m, v: see th_adamw. Elementwise but for `settings`. */
+    /* weight, m, v, gradient, settings -> weight, m, v: see th_adamw. Elementwise but for
+       `settings`. */
     TH_OP_ADAMW = 141,
 
     TH_OP_CUSTOM = 255, /* a plugin's own: see custom_op.h */

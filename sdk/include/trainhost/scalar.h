@@ -63,7 +63,9 @@ static inline void th_store(void *data, ThDtype dtype, int64_t index, double val
     case TH_I64:
         ((int64_t *)data)[index] = (int64_t)th_saturate(value, -0x1p63, 0x1.fffffffffffffp62);
         break;
-    case TH_I32: ((int32_t *)data)[index] = (int32_t)th_saturate(value, INT32_MIN, INT32_MAX); break;
+    case TH_I32:
+        ((int32_t *)data)[index] = (int32_t)th_saturate(value, INT32_MIN, INT32_MAX);
+        break;
     case TH_U8: ((uint8_t *)data)[index] = (uint8_t)th_saturate(value, 0, UINT8_MAX); break;
     default: ((uint8_t *)data)[index] = value != 0; break;
     }
