@@ -1,5 +1,4 @@
-/* The DiT: the original's numbers on every back end, and training from raw frames and captions. */
-#include <math.h>
+/* The DiT: what its reference cases leave open, and training from raw frames and captions. */
 
 #include "formats/safetensors.h"
 #include "support/runs.h"
@@ -7,75 +6,6 @@
 #define CASES TEST_SOURCE_DIR "/tests/reference/dit"
 
 static const char *const devices[] = {"cpu", "reference"};
-
-/* ‖ours − expected‖ / ‖expected − start‖ over all tensors of `expected` whose names start so. */
-static double relative_error(const Batch *ours, const Batch *expected, const Batch *start,
-                             const char *prefix) {
-    double gap = 0, size = 0;
-    for (int64_t i = 0; i < expected->fields.count; i++) {
-        const Field *field = &expected->fields.items[i];
-        if (strncmp(field->name, prefix, strlen(prefix)) != 0)
-            continue;
-        assert_true(th_shape_equal(&tensor_named(ours, field->name)->shape, &field->array.shape));
-        const float *theirs = field->array.data, *own = tensor_named(ours, field->name)->data;
-        const float *first = start ? tensor_named(start, field->name)->data : NULL;
-        for (int64_t j = 0; j < th_shape_count(&field->array.shape); j++) {
-            gap += pow(own[j] - theirs[j], 2);
-            size += pow(theirs[j] - (first ? first[j] : 0), 2);
-        }
-    }
-    return sqrt(gap / size);
-}
-
-static void gradients_are_the_originals(void **state) {
-    const char *cases[] = {"flux-image", "flux-video", "flux-video-full"};
-    for (int64_t i = 0; i < TH_COUNT(cases) * TH_COUNT(devices); i++) {
-        Path folder = path_format(CASES "/%s", cases[i / TH_COUNT(devices)]);
-        Path expected = path_format("%s/expected.safetensors", folder.text);
-        Outcome outcome =
-            trainhost_ok("grad --config %s/run.json --batch %s/batch.safetensors --out "
-                         "g.safetensors --expect %s --set device=%s",
-                         folder.text, folder.text, expected.text, devices[i % TH_COUNT(devices)]);
-        assert_contains(outcome.out, "108 compared,    0 differ");
-        assert_near(relative_error(read_tensors("g.safetensors"), read_tensors(expected.text), NULL,
-                                   "grad."),
-                    0, 2e-4);
-    }
-}
-
-static void samples_are_the_originals(void **state) {
-    for (int64_t i = 0; i < TH_COUNT(devices); i++) {
-        trainhost_ok("predict --config " CASES "/flux-sample/run.json --batch " CASES
-                     "/flux-sample/batch.safetensors --output %s --set device=%s",
-                     devices[i], devices[i]);
-        assert_near(relative_error(
-                        read_tensors(path_format("%s/prediction.safetensors", devices[i]).text),
-                        read_tensors(CASES "/flux-sample/expected.safetensors"), NULL, "latents"),
-                    0, 2e-4);
-    }
-}
-
-static void training_is_the_originals(void **state) {
-    const char *columns[] = {"loss", "lr", "grad_norm", "skipped"}, *endings[] = {"", "-ema"};
-    for (int64_t i = 0; i < TH_COUNT(devices); i++) {
-        trainhost_ok("--config " CASES
-                     "/flux-train/run.json --output run --overwrite --set device=%s",
-                     devices[i]);
-        for (int64_t cell = 0; cell < 6 * TH_COUNT(columns); cell++) {
-            double expected =
-                csv_value(CASES "/flux-train/steps.csv", columns[cell % 4], cell / 4 + 1);
-            assert_near(logged(columns[cell % 4], cell / 4 + 1), expected, 1e-3 * expected);
-        }
-        for (int64_t j = 0; j < TH_COUNT(endings); j++)
-            assert_near(
-                relative_error(
-                    read_tensors(path_format("run/model%s.safetensors", endings[j]).text),
-                    read_tensors(
-                        path_format(CASES "/flux-train/final%s.safetensors", endings[j]).text),
-                    read_tensors(CASES "/flux-train/weights.safetensors"), ""),
-                0, 1e-2);
-    }
-}
 
 static void copy_without(const char *from, const char *to, const char *left_out) {
     const Batch *whole = read_tensors(from);
@@ -205,9 +135,7 @@ static void it_learns_from_real_video(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        SCRATCH_TEST(gradients_are_the_originals),
-        SCRATCH_TEST(samples_are_the_originals),
-        SCRATCH_TEST(training_is_the_originals),
+
         SCRATCH_TEST(units_follow_from_the_micro_batch_number),
         SCRATCH_TEST(a_wrong_port_is_traced_to_its_module),
         SCRATCH_TEST(data_that_does_not_fit_is_refused),

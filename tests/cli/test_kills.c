@@ -6,7 +6,7 @@
 
 #include "support/files.h"
 #include "support/message.h"
-#include "support/runs.h"
+#include "support/models.h"
 
 /* A save every other step, so that many kills strike during one. */
 #define EVENTFUL                                                                                   \
@@ -41,48 +41,6 @@ static void survives_kills(const char *arguments) {
     }
 }
 
-/* A list of the real clips, with a label or a caption each. */
-static const char *augmented_video(bool labelled) {
-    require_plugin("video");
-    Path clips = shared_path("data/video/clips"), list = {""};
-    for (int i = 1; i <= 12; i++)
-        list = path_format(labelled ? "%s%s/room_%02d.mp4 %d\n" : "%s%s/room_%02d.mp4\tscene %d\n",
-                           list.text, clips.text, i, i % 3);
-    write_text("clips.txt", list.text);
-    return "--set 'dataset={\"plugin\": \"video\", \"path\": \"clips.txt\", \"frames\": 3, "
-           "\"height\": 16, \"width\": 16, "
-           "\"crop\": \"random\", \"flip\": true, \"clips_per_video\": 2}'";
-}
-
-static void dit_on_video(void **state) {
-    survives_kills(
-        path_format(TINY_DIT " --set model.cfg_rate=0.3 %s", augmented_video(false)).text);
-}
-
-static void mlp_on_video(void **state) {
-    survives_kills(path_format(MLP " --set model.dropout=0.3 --set train.batch_size=4 %s",
-                               augmented_video(true))
-                       .text);
-}
-
-static void dit_on_generated_clips(void **state) {
-    survives_kills(TINY_DIT " --set dataset.count=50");
-}
-
-static void a_model_with_buffers_and_branches(void **state) {
-    write_text("run.json", LINE_CONFIG);
-    survives_kills("--config run.json --set model.buffers=1 --set model.side=1 --set "
-                   "train.shuffle=1 --set optimizer.plugin=adamw "
-                   "--set dataset.values=[1,-2,3,-4,-5,6,-7,-8,9,-1,2] --set "
-                   "train.skip_loss_above=12 --set device=reference");
-}
-
 int main(void) {
-    const struct CMUnitTest tests[] = {
-        SCRATCH_TEST(dit_on_video),
-        SCRATCH_TEST(mlp_on_video),
-        SCRATCH_TEST(dit_on_generated_clips),
-        SCRATCH_TEST(a_model_with_buffers_and_branches),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return test_every_model("kills", survives_kills);
 }

@@ -79,7 +79,8 @@ static inline void write_config(const char *options) {
 /* The first samples of a run whose dataset has these options. */
 static inline const Sample *take(int count, const char *options) {
     write_config(options);
-    last_messages = trainhost_ok("data --config run.json --count %d --output out", count).err;
+    last_messages =
+        trainhost_ok("data --config run.json --count %d --output out --overwrite", count).err;
     Sample *samples = POOL_NEW(scratch_pool(), Sample, count);
     for (int i = 0; i < count; i++) {
         const Batch *batch = read_tensors(path_format("out/%03d.safetensors", i).text);
@@ -99,7 +100,7 @@ static inline const Sample *take(int count, const char *options) {
 
 static inline void expect_refusal(const char *options, const char *cause) {
     write_config(options);
-    Outcome outcome = trainhost("data --config run.json --output out");
+    Outcome outcome = trainhost("data --config run.json --output out --overwrite");
     last_messages = outcome.err;
     assert_contains(outcome.err, cause);
     assert_int_equal(outcome.status, 2);

@@ -1,0 +1,96 @@
+#include "support/reference.h"
+
+#include <glob.h>
+#include <math.h>
+
+#include "formats/json.h"
+#include "support/files.h"
+
+double relative_error(const Batch *ours, const Batch *expected, const Batch *start,
+                      const char *prefix) {
+    double gap = 0, size = 0;
+    for (int64_t i = 0; i < expected->fields.count; i++) {
+        const Field *field = &expected->fields.items[i];
+        if (strncmp(field->name, prefix, strlen(prefix)) != 0)
+            continue;
+        assert_true(th_shape_equal(&tensor_named(ours, field->name)->shape, &field->array.shape));
+        const float *theirs = field->array.data, *own = tensor_named(ours, field->name)->data;
+        const float *first = start ? tensor_named(start, field->name)->data : NULL;
+        for (int64_t j = 0; j < th_shape_count(&field->array.shape); j++) {
+            gap += pow(own[j] - theirs[j], 2);
+            size += pow(theirs[j] - (first ? first[j] : 0), 2);
+        }
+    }
+    return sqrt(gap / size);
+}
+
+static const Batch *case_tensors(const char *folder, const char *name) {
+    return read_tensors(path_format("%s/%s.safetensors", folder, name).text);
+}
+
+static void check_gradients(const char *folder, const char *arguments) {
+    trainhost_ok("grad --config %s/run.json --batch %s/batch.safetensors --out g.safetensors "
+                 "--expect %s/expected.safetensors %s",
+                 folder, folder, folder, arguments);
+    const Batch *ours = read_tensors("g.safetensors"), *expected = case_tensors(folder, "expected");
+    assert_near(relative_error(ours, expected, NULL, "loss"), 0, 2e-4);
+    assert_near(relative_error(ours, expected, NULL, "grad."), 0, 2e-4);
+}
+
+static void check_samples(const char *folder, const char *arguments) {
+    trainhost_ok("predict --config %s/run.json --batch %s/batch.safetensors --output case %s",
+                 folder, folder, arguments);
+    assert_near(relative_error(case_tensors("case", "prediction"), case_tensors(folder, "expected"),
+                               NULL, "latents"),
+                0, 2e-4);
+}
+
+static const Batch *starting_weights(const char *folder) {
+    json_t *config;
+    EXPECT_OK(json_read_file(path_format("%s/run.json", folder).text, &config, &error));
+    const json_t *init = json_object_get(json_object_get(config, "train"), "init");
+    Path path = path_absolute(folder, json_string_value(init));
+    json_decref(config);
+    return read_tensors(path.text);
+}
+
+static void check_training(const char *folder, const char *arguments) {
+    const char *columns[] = {"loss", "lr", "grad_norm", "skipped"};
+    trainhost_ok("--config %s/run.json --output case %s", folder, arguments);
+    Path table = path_format("%s/steps.csv", folder);
+    int64_t steps = line_count(read_text(table.text)) - 1;
+    assert_int_equal(line_count(read_text("case/metrics.csv")) - 1, steps);
+    for (int64_t step = 1; step <= steps; step++)
+        for (int64_t i = 0; i < TH_COUNT(columns); i++) {
+            double expected = csv_value(table.text, columns[i], step);
+            assert_near(csv_value("case/metrics.csv", columns[i], step), expected, 1e-3 * expected);
+        }
+    const Batch *start = starting_weights(folder);
+    assert_near(
+        relative_error(case_tensors("case", "model"), case_tensors(folder, "final"), start, ""), 0,
+        1e-2);
+    if (path_exists(path_format("%s/final-ema.safetensors", folder).text))
+        assert_near(relative_error(case_tensors("case", "model-ema"),
+                                   case_tensors(folder, "final-ema"), start, ""),
+                    0, 1e-2);
+}
+
+void check_reference_case(const char *folder, const char *arguments) {
+    print_message("%s %s\n", folder + strlen(REFERENCE_CASES "/"), arguments);
+    EXPECT_OK(file_remove("case", &error));
+    if (path_exists(path_format("%s/steps.csv", folder).text))
+        check_training(folder, arguments);
+    else if (th_batch_find(&case_tensors(folder, "expected")->handle, "loss"))
+        check_gradients(folder, arguments);
+    else
+        check_samples(folder, arguments);
+}
+
+void check_reference_cases(const char *arguments) {
+    glob_t configs;
+    assert_int_equal(glob(REFERENCE_CASES "/*/*/run.json", 0, NULL, &configs), 0);
+    for (size_t i = 0; i < configs.gl_pathc; i++)
+        if (strstr(read_text(configs.gl_pathv[i]), "\"model\""))
+            check_reference_case(path_folder(configs.gl_pathv[i]).text, arguments);
+    globfree(&configs);
+}

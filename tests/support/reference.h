@@ -1,0 +1,19 @@
+/* The cases of tests/reference, through the real command line. See the README there. */
+#ifndef TESTS_SUPPORT_REFERENCE_H
+#define TESTS_SUPPORT_REFERENCE_H
+
+#include "support/command.h"
+
+#define REFERENCE_CASES TEST_SOURCE_DIR "/tests/reference"
+
+/* ‖ours − expected‖ / ‖expected − start‖ over the tensors of `expected` whose names start with
+ * `prefix`. `start` may be NULL. */
+double relative_error(const Batch *ours, const Batch *expected, const Batch *start,
+                      const char *prefix);
+
+/* A gradient, sampling or training case, with further arguments such as "--set device=cpu". */
+void check_reference_case(const char *folder, const char *arguments);
+/* Every case that has a model. */
+void check_reference_cases(const char *arguments);
+
+#endif
