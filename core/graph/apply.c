@@ -69,7 +69,8 @@ static void promote(Application *a, const BuiltinOp *builtin) {
             widest = th_dtype(a->inputs[i]);
     widest = device_dtype(a->graph->setup.device, widest);
     for (int64_t i = 0; i < a->node.input_count; i++)
-        if (in_mask(builtin->promoted, i) && th_dtype(a->inputs[i]) != widest)
+        if (in_mask(builtin->promoted, i) && th_dtype(a->inputs[i]) != widest &&
+            !(in_mask(builtin->stays_f32, i) && th_dtype(a->inputs[i]) == TH_F32))
             a->inputs[i] = th_cast(a->inputs[i], widest);
 }
 

@@ -49,7 +49,9 @@ ThStatus host_open(Host *host, const char *config_path, ThError *error) {
                                 .read_tensors = read_tensors,
                                 .set_fact = set_fact,
                                 .fact = get_fact,
-                                .extension = get_extension},
+                                .extension = get_extension,
+                                .rank_count = 1,
+                                .local_rank_count = 1},
                    .facts = json_object()};
     return host->facts ? config_load(&host->config, config_path, error) : th_out_of_memory(error);
 }

@@ -50,7 +50,7 @@ static void record_blend(const Averages *averages, int64_t index, int64_t step, 
         Variable *average = store->variables.items[i];
         ThScope s = graph_scope(graph_root(graph), average->name, false);
         ThTensor value = graph_read(s, store_find(&model->store, average->name));
-        value = th_cast(th_flatten(value, 0), average->dtype);
+        value = th_flatten(value, 0);
         if (step > 0)
             value = averager->plugin->averager.blend(averager->self, step,
                                                      th_flatten(graph_read(s, average), 0), value);

@@ -84,7 +84,7 @@ ThStatus optimizer_gradient_norm(Optimizer *optimizer, double p, double *norm, T
 
 /* ---- The update ---- */
 
-static ThParameter describe(Graph *graph, GroupMember member, ThRates rates, ThTensor scale) {
+static ThParameter describe(Graph *graph, GroupMember member, ThRates rates, double scale) {
     Variable *variable = member.parameter;
     ThScope s = graph_scope(graph_root(graph), variable->name, false);
     ThTensor gradient = TH_NONE;
@@ -94,15 +94,17 @@ static ThParameter describe(Graph *graph, GroupMember member, ThRates rates, ThT
         .size = sizeof(ThParameter),
         .scope = s,
         .weight = th_flatten(graph_read(s, variable), 0),
-        .gradient = th_present(gradient) && th_present(scale) ? th_mul(gradient, scale) : gradient,
+        .gradient = th_present(gradient) && scale != 1 ? th_scale(gradient, scale) : gradient,
         .whole_shape = variable->shape,
         .updates = variable->updates,
         .lr = rates.lr,
-        .weight_decay = isnan(member.weight_decay) ? rates.weight_decay : member.weight_decay};
+        .weight_decay = isnan(member.weight_decay) ? rates.weight_decay : member.weight_decay,
+        .raw_gradient = gradient,
+        .gradient_scale = scale};
 }
 
 static void record_group(const Optimizer *optimizer, Graph *graph, int64_t index, ThRates rates,
-                         ThTensor scale) {
+                         double scale) {
     const Group *group = &optimizer->groups.items[index];
     int64_t count = group->members.count;
     ThParameter *parameters = graph_allocate(graph, count, sizeof *parameters);
@@ -126,9 +128,9 @@ static void record_update(Optimizer *optimizer, Graph *graph, bool declaring, Th
     graph_begin(graph, (GraphSetup){.device = &optimizer->model->device,
                                     .store = &optimizer->state,
                                     .pass = {.training = true, .declaring = declaring}});
-    ThTensor scale = gradient_scale == 1 ? TH_NONE : th_scalar(graph_root(graph), gradient_scale);
+
     for (int64_t i = 0; i < optimizer->groups.count; i++)
-        record_group(optimizer, graph, i, rates, scale);
+        record_group(optimizer, graph, i, rates, gradient_scale);
 }
 
 ThStatus optimizer_declare(Optimizer *optimizer, int64_t *arena_bytes, ThError *error) {

@@ -41,6 +41,10 @@ static double quarter_turns(int64_t i) {
 #define CAST(from, to, low, high) \
     {"cast " #from " to " #to, TH_OP_CAST, {BETWEEN(TH_##from, low, high, 3, 37)}, {.dtype = TH_##to}, EXACT, .forward_only = true}
 
+#define ROUND(to) \
+    {"round to " #to, TH_OP_ROUND, {{TH_F32, DIMS(4801), .formula = any_magnitude}}, {.dtype = TH_##to}, EXACT, .forward_only = true}, \
+    {"round special values to " #to, TH_OP_ROUND, {SPECIALS}, {.dtype = TH_##to}, EXACT, .forward_only = true}
+
 /* A reshape that no strides can express, which makes the host copy its input. */
 #define COPY(name, type, how, ...) \
     {"copy " name, TH_OP_RESHAPE, {{(type), DIMS(__VA_ARGS__), .low = 0, .high = 200, .layout = (how)}}, {.shape = DIMS(-1)}, EXACT}
@@ -55,6 +59,12 @@ static const Case cases[] = {
     {"broadcast", TH_OP_BROADCAST, {X(3, 1, 5)}, {.shape = DIMS(2, 3, 4, 5)}, EXACT},
     {"stop gradient", TH_OP_STOP_GRADIENT, {X(5)}, .accuracy = EXACT, .forward_only = true},
     {"across shards, on one rank", TH_OP_ACROSS_SHARDS, {X(5)}, .accuracy = EXACT, .forward_only = true},
+
+    ROUND(BF16),
+    ROUND(F16),
+    {"round ties to BF16", TH_OP_ROUND, {LIST_OF(TH_F32, 1 + 0x1p-8, 1 + 0x3p-8, -3.14159, FLT_MAX)}, {.dtype = TH_BF16}, EXACT, .forward_only = true, .expected = VALUES(1, 1 + 0x1p-6, -3.140625, INFINITY)},
+    {"round ties to F16", TH_OP_ROUND, {LIST_OF(TH_F32, 65519, -65520, 0x1p-25, 0x3p-25, 0.1)}, {.dtype = TH_F16}, EXACT, .forward_only = true, .expected = VALUES(65504, -INFINITY, 0, 0x1p-23, 0.0999755859375)},
+    {"round to a wide type", TH_OP_ROUND, {X(3)}, {.dtype = TH_F64}, .refusal = "not a 16-bit float"},
 
     COPY("transposed", TH_F32, TRANSPOSED, 2, 67, 150),
     COPY("reversed", TH_F32, REVERSED, 5, 17, 33),

@@ -33,7 +33,7 @@
 /* Empty first, middle and last segments, and bounds both on and off the edges of tasks. */
 #define RAGGED SEGMENTS(0, 0, 1, 256, 256, 531, 600, 600)
 #define ANGLES(...) {TH_F32, DIMS(__VA_ARGS__), .low = -1, .high = 1, .is_fixed = true}
-#define ADAM_SETTINGS LIST_OF(TH_F32, 0.9, 0.1, 0.05, 0.3, 1.5, 0.01)
+#define ADAM_SETTINGS LIST_OF(TH_F32, 0.9, 0.1, 0.05, 0.3, 1.5, 0.01, 0.7)
 
 static const Case cases[] = {
     {"linear", TH_OP_LINEAR, {X(2, 7, 13), X(19, 13), X(19)}},
@@ -88,6 +88,7 @@ static const Case cases[] = {
     {"lerp in place", TH_OP_LERP, {X(37), X(37), {TH_F32, SCALAR}}, .forward_only = true, .in_place = true},
     {"lerp of views", TH_OP_LERP, {VIEW(TRANSPOSED, 5, 19), VIEW(PADDED, 5, 19), {TH_F32, SCALAR}}},
     {"lerp in float64", TH_OP_LERP, {{TH_F64, DIMS(5)}, {TH_F64, DIMS(5)}, {TH_F64, SCALAR}}},
+    {"lerp from float64 to float32", TH_OP_LERP, {{TH_F64, DIMS(37)}, X(37), {TH_F64, SCALAR}}},
 
     {"adamw", TH_OP_ADAMW, {X(3, 3001), X(3, 3001), BETWEEN(TH_F32, 0, 2, 3, 3001), X(3, 3001), ADAM_SETTINGS}, .forward_only = true},
     {"adamw in place", TH_OP_ADAMW, {X(9001), X(9001), BETWEEN(TH_F32, 0, 2, 9001), X(9001), ADAM_SETTINGS}, .forward_only = true, .in_place = true},

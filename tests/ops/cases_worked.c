@@ -42,7 +42,7 @@ static const Case cases[] = {
     {"worked sum of squares", TH_OP_SUM_SQUARES, {ONE_TO_SIX}, .expected = VALUES(91)},
     {"worked lerp", TH_OP_LERP, {LIST_OF(TH_F32, 2), LIST_OF(TH_F32, 10), {TH_F32, SCALAR, VALUES(0.25)}}, .expected = VALUES(4)},
     /* m becomes 2 and v 4, so the weight is 0.9 * 10 - 3 * 2 / (1.5 * 2 + 1). */
-    {"worked adamw", TH_OP_ADAMW, {LIST_OF(TH_F32, 10), LIST_OF(TH_F32, 0), LIST_OF(TH_F32, 0), LIST_OF(TH_F32, 4), LIST_OF(TH_F32, 0.9, 0.5, 0.25, 3, 1.5, 1)}, .forward_only = true, .expected = VALUES(7.5)},
+    {"worked adamw", TH_OP_ADAMW, {LIST_OF(TH_F32, 10), LIST_OF(TH_F32, 0), LIST_OF(TH_F32, 0), LIST_OF(TH_F32, 8), LIST_OF(TH_F32, 0.9, 0.5, 0.25, 3, 1.5, 1, 0.5)}, .forward_only = true, .expected = VALUES(7.5)},
 };
 /* clang-format on */
 

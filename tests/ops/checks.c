@@ -74,7 +74,8 @@ static ThStatus expect_worked_values(Trial *trial, Rig *rig, ThError *error) {
         return th_fail(error, "the output has %lld elements", (long long)output->count);
     for (int64_t i = 0; i < output->count; i++) {
         double wanted = worked.items[i % worked.count];
-        if (!(fabs(output->values[i] - wanted) <= 1e-6)) /* inputs are rounded to float32 */
+        /* Inputs are rounded to float32. */
+        if (output->values[i] != wanted && !(fabs(output->values[i] - wanted) <= 1e-6))
             return th_fail(error, "element %lld is %.9g, not %.9g", (long long)i, output->values[i],
                            wanted);
     }

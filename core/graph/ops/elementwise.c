@@ -27,6 +27,12 @@ static ThStatus infer_cast(const ThNode *node, ThType *outputs, ThError *error) 
     return TH_OK;
 }
 
+static ThStatus infer_round(const ThNode *node, ThType *outputs, ThError *error) {
+    if (node->attributes.dtype != TH_BF16 && node->attributes.dtype != TH_F16)
+        return th_refuse(error, "%s is not a 16-bit float", th_dtype_name(node->attributes.dtype));
+    return infer_like_input(node, outputs, error);
+}
+
 static ThShape output_shape(const ThNode *node, int64_t index, ThShape output) {
     (void)node;
     (void)index;
@@ -61,6 +67,7 @@ static ThTensor share_if_less(ThTensor low, ThTensor high, ThTensor g) {
 }
 
 GRADIENT(cast, g, TH_NONE)
+GRADIENT(round, th_round_to(g, node->attributes.dtype), TH_NONE)
 GRADIENT(neg, th_neg(g), TH_NONE)
 GRADIENT(abs, zero_where_zero(a, th_select(th_less(a, th_like(a, 0)), th_neg(g), g)), TH_NONE)
 GRADIENT(floor, th_zeros(node->scope, th_dtype(g), th_shape(g)), TH_NONE)
@@ -110,6 +117,8 @@ const BuiltinOp elementwise_ops[] = {
     ELEMENTWISE(TH_OP_TANH, tanh, 1, true),
     ELEMENTWISE(TH_OP_SIGMOID, sigmoid, 1, true),
     ELEMENTWISE(TH_OP_ERF, erf, 1, true),
+    {TH_OP_ROUND, OP("round", infer_round, .gradient = round_gradient), 1, .promoted = ALL_INPUTS,
+     .is_real = true},
     ELEMENTWISE(TH_OP_ADD, add, 2, false),
     ELEMENTWISE(TH_OP_SUB, sub, 2, false),
     ELEMENTWISE(TH_OP_MUL, mul, 2, false),

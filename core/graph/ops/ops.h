@@ -21,6 +21,7 @@ typedef struct BuiltinOp {
     /* The shape that an input is broadcast to, given the first output's. NULL leaves them all. */
     ThShape (*input_shape)(const ThNode *node, int64_t index, ThShape output);
     uint32_t defined_gradients; /* inputs whose gradient only the definition can give */
+    uint32_t stays_f32; /* promoted inputs that a kernel takes as TH_F32 beside wider ones */
 } BuiltinOp;
 
 /* Each ends with a zeroed entry. */

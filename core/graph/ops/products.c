@@ -21,8 +21,9 @@ static ThShape matmul_input_shape(const ThNode *node, int64_t index, ThShape out
 }
 
 static void matmul_gradient(const ThNode *node, const ThTensor *of_outputs, ThTensor *of_inputs) {
-    of_inputs[0] = th_matmul(of_outputs[0], th_transpose(node->inputs[1], -1, -2));
-    of_inputs[1] = th_matmul(th_transpose(node->inputs[0], -1, -2), of_outputs[0]);
+    ThTensor a = th_transpose(node->inputs[0], -1, -2), b = th_transpose(node->inputs[1], -1, -2);
+    of_inputs[0] = th_op(TH_OP_MATMUL, TH_TENSORS(of_outputs[0], b), node->attributes);
+    of_inputs[1] = th_op(TH_OP_MATMUL, TH_TENSORS(a, of_outputs[0]), node->attributes);
 }
 
 static ThStatus infer_linear(const ThNode *node, ThType *outputs, ThError *error) {

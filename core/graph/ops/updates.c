@@ -39,8 +39,9 @@ static void define_adamw(const ThNode *node, ThTensor *outputs) {
     ThTensor setting[TH_ADAMW_SETTINGS];
     for (int64_t i = 0; i < TH_ADAMW_SETTINGS; i++)
         setting[i] = th_at(in[SETTINGS], 0, i);
-    outputs[M] = towards(in[M], in[GRADIENT], setting[TH_ADAMW_MIX1]);
-    outputs[V] = towards(in[V], th_square(in[GRADIENT]), setting[TH_ADAMW_MIX2]);
+    ThTensor gradient = th_mul(in[GRADIENT], setting[TH_ADAMW_GRADIENT_SCALE]);
+    outputs[M] = towards(in[M], gradient, setting[TH_ADAMW_MIX1]);
+    outputs[V] = towards(in[V], th_square(gradient), setting[TH_ADAMW_MIX2]);
     ThTensor size = th_mul(setting[TH_ADAMW_UNBIAS], th_sqrt(outputs[V]));
     ThTensor direction = th_div(outputs[M], th_add(size, setting[TH_ADAMW_EPSILON]));
     outputs[WEIGHT] = th_sub(th_mul(setting[TH_ADAMW_KEEP], in[WEIGHT]),
@@ -48,8 +49,8 @@ static void define_adamw(const ThNode *node, ThTensor *outputs) {
 }
 
 const BuiltinOp update_ops[] = {
-    {TH_OP_LERP, OP("lerp", infer_lerp, define_lerp), 3, .promoted = ALL_INPUTS, .is_real = true,
-     .defined_gradients = ALL_INPUTS},
+    {TH_OP_LERP, OP("lerp", infer_lerp, define_lerp), 3, .promoted = ALL_INPUTS,
+     .stays_f32 = INPUT(1), .is_real = true, .defined_gradients = ALL_INPUTS},
     {TH_OP_ADAMW, OP("adamw", infer_adamw, define_adamw), 5, .promoted = ALL_INPUTS,
      .is_real = true, .defined_gradients = ALL_INPUTS},
     {0},

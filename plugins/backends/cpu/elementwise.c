@@ -58,7 +58,8 @@ static void map_any_type(const Block *block, const void *context) {
                 x[i] = th_load(block_row(block, 1 + i, row), call->inputs[i].dtype,
                                column * block->operands[1 + i].stride);
             th_store(block_row(block, 0, row), call->outputs[0].dtype, column,
-                     th_scalar_op(call->op, x[0], x[1], x[2]));
+                     call->op == TH_OP_ROUND ? th_scalar_round(x[0], call->attributes.dtype)
+                                             : th_scalar_op(call->op, x[0], x[1], x[2]));
         }
 }
 

@@ -49,6 +49,8 @@ static void elementwise(const ThCall *call) {
     for (int64_t i = 0; i < count_of(out); i++) {
         if (call->op == TH_OP_CAST && in->dtype == out->dtype)
             copy(out, i, in, i);
+        else if (call->op == TH_OP_ROUND)
+            put(out, i, th_scalar_round(get(in, i), call->attributes.dtype));
         else
             put(out, i,
                 th_scalar_op(call->op, get(&in[0], i), call->input_count > 1 ? get(&in[1], i) : 0,

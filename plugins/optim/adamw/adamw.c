@@ -30,11 +30,12 @@ static void update_parameter(const AdamW *adam, const ThParameter *p) {
         [TH_ADAMW_STEP_SIZE] = p->lr / (1 - pow(beta1, t)),
         [TH_ADAMW_UNBIAS] = 1 / sqrt(1 - pow(beta2, t)),
         [TH_ADAMW_EPSILON] = adam->eps,
+        [TH_ADAMW_GRADIENT_SCALE] = p->gradient_scale,
     };
     ThAdamState old = {p->weight, th_state_like(p, "exp_avg"), TH_NONE};
     old.v = th_state_like(p, "exp_avg_sq");
     ThAdamState next =
-        th_adamw(old, p->gradient, th_reals(p->scope, TH_SHAPE(TH_ADAMW_SETTINGS), settings));
+        th_adamw(old, p->raw_gradient, th_reals(p->scope, TH_SHAPE(TH_ADAMW_SETTINGS), settings));
     th_assign(old.weight, next.weight);
     th_assign(old.m, next.m);
     th_assign(old.v, next.v);

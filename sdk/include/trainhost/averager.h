@@ -11,7 +11,7 @@ typedef struct ThAverager {
     TH_TABLE_HEAD;
 
     bool (*is_due)(const void *self, int64_t step);
-    /* Records the new average of one tensor. Both arguments are flat and of the type `dtype`. */
+    /* Records the new average of one tensor. Both are flat; `average` has the type `dtype`. */
     ThTensor (*blend)(const void *self, int64_t step, ThTensor average, ThTensor weight);
     ThDtype dtype; /* TH_F32 unless set */
     /* It is a mean since the start, so that two of its values give the mean in between. It is kept

@@ -10,6 +10,9 @@ typedef struct ThPrepared {
     size_t size;
     /* Bit i asks for input i to be copied to a dense tensor; `prepare` is then called again. */
     uint64_t dense_inputs;
+    /* Likewise, for a 16-bit input to be copied to a TH_F32 one. Bit 63 stands for all later ones.
+     */
+    uint64_t wide_inputs;
     int64_t workspace_bytes;
     const void *kernel; /* anything that lives until `stop`; handed back to `launch` */
 } ThPrepared;
@@ -28,7 +31,8 @@ typedef struct ThBackend {
 
     /* Called when a plan is made: the views have strides but no data yet. */
     ThStatus (*prepare)(void *self, const ThCall *call, ThPrepared *prepared, ThError *error);
-    /* May return before the work is done. */
+    /* May return before the work is done, or even begun: launches may be collected until the next
+     * call of `upload`, `download` or `stream`. */
     ThStatus (*launch)(void *self, const void *kernel, const ThCall *call, ThError *error);
 
     /* The rest is optional. Whether it has a kernel for a fused op, judged from the types, shapes
@@ -38,6 +42,24 @@ typedef struct ThBackend {
     void *(*stream)(void *self);
     /* A few words on the device, for the start of a run. Lives until `stop`. */
     const char *(*describe)(const void *self);
+
+    /* Set where the device's memory is not the host's: the bytes that `allocate` could still give,
+     * and the communicator plugin that moves them between ranks. */
+    int64_t (*free_bytes)(const void *self);
+    const char *communicator;
+
+    /* Under mixed precision, tensors that a graph calls TH_F32 may be held as TH_BF16 or TH_F16:
+     * - Products, attention and convolution get all their floating-point inputs in that type and
+     *   write it too, but for attention's log-sum-exp. They sum in float32, and the outputs of a
+     *   TH_OP_MATMUL or of a weight's gradient may be TH_F32. Small products stay TH_F32
+     * throughout.
+     * - An activation, its gradient, RoPE and a concatenation write their first input's type. Their
+     *   other inputs are of that type too, but for RoPE's angles.
+     * - TH_OP_CAST goes from any of the three types to any other.
+     * - Any other op writes TH_F32, and any of its TH_F32 inputs may be 16-bit instead: see
+     *   `wide_inputs`. `accepts` is only ever asked about TH_F32.
+     * If this is false, the host gives those values to the back end's own type with TH_OP_ROUND. */
+    bool has_narrow_types;
 } ThBackend;
 
 #define TH_BACKEND_PLUGIN(name, Type, options, ...)                                                \

@@ -40,6 +40,7 @@ enum {
     TH_OP_TANH = 26,
     TH_OP_SIGMOID = 27,
     TH_OP_ERF = 28,
+    TH_OP_ROUND = 29, /* to the nearest value of `dtype`, TH_BF16 or TH_F16; the type stays */
     TH_OP_ADD = 40,
     TH_OP_SUB = 41,
     TH_OP_MUL = 42,
@@ -83,7 +84,7 @@ enum {
     TH_OP_ATTENTION = 137,
     TH_OP_ATTENTION_GRAD = 138, /* the same inputs, both outputs, dy -> dq, dk, dv */
     TH_OP_SUM_SQUARES = 139,    /* x -> float64 [] */
-    TH_OP_LERP = 140,           /* a, b, t []: a + t * (b - a) */
+    TH_OP_LERP = 140,           /* a, b, t []: a + t * (b - a); b may be TH_F32 where a is TH_F64 */
     /* weight, m, v, gradient, settings -> weight, m, v: see th_adamw. Elementwise but for
        `settings`. */
     TH_OP_ADAMW = 141,
@@ -91,6 +92,7 @@ enum {
     TH_OP_CUSTOM = 255, /* a plugin's own: see custom_op.h */
 };
 
+enum { TH_FULL_PRECISION = 1 }; /* a product that mixed precision leaves alone */
 enum { TH_RANDOM_NORMAL = 1, TH_SOFTMAX_LOG = 1, TH_NORM_RMS = 1, TH_ROPE_INVERSE = 1 };
 
 typedef uint32_t ThActivation;
@@ -104,6 +106,7 @@ enum {
     TH_ADAMW_STEP_SIZE, /* lr / (1 - beta1^t) */
     TH_ADAMW_UNBIAS,    /* 1 / sqrt(1 - beta2^t) */
     TH_ADAMW_EPSILON,
+    TH_ADAMW_GRADIENT_SCALE,
     TH_ADAMW_SETTINGS,
 };
 

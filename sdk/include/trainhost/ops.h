@@ -164,6 +164,11 @@ static inline ThTensor th_cast(ThTensor x, ThDtype dtype) {
     return th_op(TH_OP_CAST, &x, 1, (ThAttributes){.dtype = dtype});
 }
 
+/* To the nearest TH_BF16 or TH_F16 value, in x's own type. The gradient is rounded likewise. */
+static inline ThTensor th_round_to(ThTensor x, ThDtype dtype) {
+    return th_op(TH_OP_ROUND, &x, 1, (ThAttributes){.dtype = dtype});
+}
+
 static inline ThTensor th_select(ThTensor condition, ThTensor then, ThTensor otherwise) {
     return th_op(TH_OP_SELECT, TH_TENSORS(condition, then, otherwise), (ThAttributes){.flags = 0});
 }
@@ -314,6 +319,11 @@ static inline ThTensor th_arange(ThScope s, int64_t count) {
 
 #define th_matmul(a, b) th_binary(TH_OP_MATMUL, a, b)
 
+/* In float32 even under mixed precision: for a product that makes a target or resamples data. */
+static inline ThTensor th_precise_matmul(ThTensor a, ThTensor b) {
+    return th_op(TH_OP_MATMUL, TH_TENSORS(a, b), (ThAttributes){.flags = TH_FULL_PRECISION});
+}
+
 /* x [..., in] times the transpose of weight [out, in], plus bias [out] if present. */
 static inline ThTensor th_affine(ThTensor x, ThTensor weight, ThTensor bias) {
     return th_op(TH_OP_LINEAR, TH_TENSORS(x, weight, bias), (ThAttributes){.flags = 0});
@@ -375,7 +385,7 @@ typedef struct ThAdamState {
 } ThAdamState;
 
 /* One step of AdamW. `settings` is indexed by TH_ADAMW_KEEP and its fellows:
- *     m += MIX1 * (g - m);  v += MIX2 * (g * g - v)
+ *     g = GRADIENT_SCALE * gradient;  m += MIX1 * (g - m);  v += MIX2 * (g * g - v)
  *     weight = KEEP * weight - STEP_SIZE * m / (UNBIAS * sqrt(v) + EPSILON) */
 static inline ThAdamState th_adamw(ThAdamState old, ThTensor gradient, ThTensor settings) {
     ThTensor outputs[TH_MAX_OUTPUTS];

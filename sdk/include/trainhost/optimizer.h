@@ -15,6 +15,9 @@ typedef struct ThParameter {
     int64_t updates;     /* earlier steps in which it had a gradient */
     double lr;           /* scheduled, and scaled for its group */
     double weight_decay;
+    /* `gradient` is the product of these two. An op that can scale it saves a pass over memory. */
+    ThTensor raw_gradient;
+    double gradient_scale;
 } ThParameter;
 
 typedef struct ThParameterGroup {

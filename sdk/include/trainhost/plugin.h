@@ -52,6 +52,9 @@ struct ThHost {
     const char *(*fact)(const ThHost *host, const char *name);
     /* An optional table named "owner.name/revision", or NULL. */
     const void *(*extension)(const ThHost *host, const char *name);
+    /* This process among those of the job, and among those of this machine. A back end picks its
+     * device by `local_rank`. Other plugins should give the same results whatever these are. */
+    int64_t rank, rank_count, local_rank, local_rank_count;
 };
 
 TH_PRINTF(3, 4)

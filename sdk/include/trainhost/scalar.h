@@ -7,6 +7,7 @@
 
 #include "opcodes.h"
 
+/* All but TH_OP_ROUND, which is below. */
 static inline double th_scalar_op(ThOpCode op, double a, double b, double c) {
     switch (op) {
     case TH_OP_NEG: return -a;
@@ -34,6 +35,16 @@ static inline double th_scalar_op(ThOpCode op, double a, double b, double c) {
     case TH_OP_SELECT: return a != 0 ? b : c;
     default: return a;
     }
+}
+
+/* TH_OP_ROUND: ties go to even, and what is too large to infinity. */
+static inline double th_scalar_round(double value, ThDtype dtype) {
+    int fraction_bits = dtype == TH_F16 ? 10 : 7, largest_exponent = dtype == TH_F16 ? 15 : 127;
+    if (!isfinite(value) || value == 0)
+        return value;
+    int last_bit = (int)th_max_int(ilogb(value), 1 - largest_exponent) - fraction_bits;
+    double rounded = ldexp(nearbyint(ldexp(value, -last_bit)), last_bit);
+    return fabs(rounded) < ldexp(1, largest_exponent + 1) ? rounded : copysign(INFINITY, value);
 }
 
 /* The order of TH_OP_ARGSORT and TH_OP_ARGMAX: NaN is above everything. */

@@ -1,4 +1,6 @@
 /* Elementwise kernels. */
+#include <trainhost/kernel.h>
+
 #include "functions.h"
 #include "kernels.h"
 
@@ -57,6 +59,18 @@ INLINE Floats interpolate(Floats a, Floats b, Floats t) {
     return a + t * (b - a);
 }
 
+INLINE Floats round_to(Floats x, ThDtype dtype) {
+    int dropped = dtype == TH_F16 ? 13 : 16;
+    Ints is_nan = x != x, bits = (Ints)magnitude(choose(is_nan, ZEROS, x));
+    Floats size =
+        (Floats)((bits + ((1 << (dropped - 1)) - 1) + (bits >> dropped & 1)) & -(1 << dropped));
+    if (dtype == TH_F16) { /* its smallest numbers are as far apart as those of float32 near 0.5 */
+        size = choose((Floats)bits < 0x1p-14f, ((Floats)bits + 0.5f) - 0.5f, size);
+        size = choose(size > 65504, splat(INFINITY), size);
+    }
+    return choose(is_nan, x, (Floats)((Ints)size | ((Ints)x & INT32_MIN)));
+}
+
 FLOAT_MAP(map_copy, A)
 FLOAT_MAP(map_from_bytes, CONVERT(bytes_at(at, 1), Floats))
 FLOAT_MAP(map_from_int32, CONVERT((Ints)A, Floats))
@@ -72,6 +86,7 @@ FLOAT_MAP(map_cos, vector_sine(A, 1))
 FLOAT_MAP(map_tanh, vector_tanh(A))
 FLOAT_MAP(map_sigmoid, vector_sigmoid(A))
 FLOAT_MAP(map_erf, vector_erf(A))
+FLOAT_MAP(map_round, round_to(A, ((const ThCall *)context)->attributes.dtype))
 FLOAT_MAP(map_add, A + B)
 FLOAT_MAP(map_sub, A - B)
 FLOAT_MAP(map_mul, (A) * (B))
@@ -129,7 +144,8 @@ FLOAT_MAP(map_silu_grad, activation_grad(silu_gate, A, B))
 
 INLINE void step_adamw(Place at, const float *settings) {
     enum { NEW_WEIGHT, NEW_M, NEW_V, WEIGHT, M, V, GRADIENT };
-    Floats gradient = floats_at(at, GRADIENT), weight = floats_at(at, WEIGHT);
+    Floats gradient = floats_at(at, GRADIENT) * settings[TH_ADAMW_GRADIENT_SCALE];
+    Floats weight = floats_at(at, WEIGHT);
     Floats m = interpolate(floats_at(at, M), gradient, splat(settings[TH_ADAMW_MIX1]));
     Floats v = interpolate(floats_at(at, V), gradient * gradient, splat(settings[TH_ADAMW_MIX2]));
     Floats spread = settings[TH_ADAMW_UNBIAS] * square_root(v) + settings[TH_ADAMW_EPSILON];
@@ -173,6 +189,7 @@ const MapKernels OWN(maps) = {
             [TH_OP_MAXIMUM] = map_maximum, [TH_OP_MINIMUM] = map_minimum,
             [TH_OP_LESS] = map_less,       [TH_OP_LESS_EQUAL] = map_less_equal,
             [TH_OP_EQUAL] = map_equal,     [TH_OP_SELECT] = map_select,
+            [TH_OP_ROUND] = map_round,
         },
     .from_bytes = map_from_bytes,
     .from_int32 = map_from_int32,
