@@ -1,5 +1,4 @@
-/* Which samples each micro-batch holds: a pure function of the seed and the micro-batch's number.
- */
+/* Which samples each micro-batch holds: a function of the seed and its number alone. */
 #ifndef CORE_DATA_ORDER_H
 #define CORE_DATA_ORDER_H
 

@@ -1,5 +1,4 @@
-/* NumPy's files: an npy is one array after a Python dict that describes it, an npz a zip of them.
- */
+/* NumPy's files: an npy is a Python dict and the array it describes, an npz a zip of them. */
 #ifndef CORE_FORMATS_NUMPY_H
 #define CORE_FORMATS_NUMPY_H
 

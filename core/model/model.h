@@ -41,8 +41,7 @@ typedef struct PassCost {
     double operations;               /* of its products and attention, roughly */
 } PassCost;
 
-/* Plans one pass without running it: with `declaring` set, the largest over batches like this one.
- */
+/* Plans one pass without running it: with `declaring`, the largest for batches like this one. */
 ThStatus model_plan_pass(Model *model, const Batch *batch, ThPass pass, PassCost *cost,
                          ThError *error);
 /* Takes the memory, and loads sub-models. The model's own tensors get their initial values only if

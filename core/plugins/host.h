@@ -14,8 +14,7 @@ typedef struct Host {
     Pool pool;
 } Host;
 
-/* With the config at `config_path`, or an empty one for NULL. Call host_close whatever the result.
- */
+/* A NULL `config_path` gives an empty config. Call host_close whatever the result. */
 ThStatus host_open(Host *host, const char *config_path, ThError *error);
 void host_close(Host *host);
 

@@ -1,5 +1,4 @@
-/* Runs graphs: finds or makes the plan, and launches its steps in one arena that all plans share.
- */
+/* Runs graphs: finds or makes the plan, and launches its steps in the arena that plans share. */
 #ifndef CORE_RUNTIME_EXECUTOR_H
 #define CORE_RUNTIME_EXECUTOR_H
 

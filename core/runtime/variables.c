@@ -87,8 +87,7 @@ ThStatus store_allocate(Store *store, ThError *error) {
 static double truncated_normal(const ThInit *init, uint64_t key, uint64_t index) {
     double value = init->scale * th_random_normal(key, index);
     for (uint64_t attempt = 0; init->limit > 0 && fabs(value) > init->limit; attempt++) {
-        /* Uniform within the limits, thinned to the normal's shape: quick however tight they are.
-         */
+        /* Uniform within the limits, thinned to the normal's shape: quick however tight. */
         uint64_t retry = th_random_fork(th_random_fork(key, index), attempt);
         double candidate = init->limit * (2 * th_random_uniform(retry, 0) - 1);
         if (th_random_uniform(retry, 1) < exp(-0.5 * pow(candidate / init->scale, 2)))

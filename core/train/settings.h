@@ -1,5 +1,4 @@
-/* The sections of the config that the host reads itself: train, parallel, validation, checkpoint.
- */
+/* The config's sections that the host reads itself: train, parallel, validation, checkpoint. */
 #ifndef CORE_TRAIN_SETTINGS_H
 #define CORE_TRAIN_SETTINGS_H
 

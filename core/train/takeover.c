@@ -33,8 +33,7 @@ static bool find_first_number(const TensorFile *file, const char *const *names, 
     return *names != NULL;
 }
 
-/* ---- The optimizer. PyTorch numbers the parameters, group after group, and seldom names them.
- * ---- */
+/* ---- The optimizer. PyTorch numbers parameters, group by group, and seldom names them ---- */
 
 /* One of its parameters. */
 typedef struct Slot {

@@ -140,8 +140,7 @@ static void the_data_goes_on_where_it_was_under_another_accumulation(void **stat
 }
 
 static void pruning_spares_the_best_and_the_running_means(void **state) {
-    /* The bias falls by 0.1 a step, and the loss with it, so the first validation is the highest.
-     */
+    /* The bias falls by 0.1 a step, and the loss with it, so the first validation is highest. */
     train_line("--set train.steps=10 --set dataset.values=[0] --set 'averaging=[{\"plugin\": "
                "\"running_mean\", \"every\": 1}]' "
                "--set checkpoint.every=2 --set checkpoint.keep=2 --set checkpoint.best=val_loss "

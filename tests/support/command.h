@@ -17,8 +17,7 @@ typedef struct Outcome {
 TH_PRINTF(1, 2) Outcome trainhost(const char *format, ...);
 /* Fails the test unless the status is 0. */
 TH_PRINTF(1, 2) Outcome trainhost_ok(const char *format, ...);
-/* Fails the test unless it gives status 2 and one line that contains `cause`, and changes no file.
- */
+/* Fails the test unless it gives status 2 and one line with `cause`, and changes no file. */
 TH_PRINTF(2, 3) void trainhost_refuses(const char *cause, const char *format, ...);
 
 typedef struct Process {

@@ -39,8 +39,7 @@ static inline double logged(const char *column, int64_t step) {
     return csv_value("run/metrics.csv", column, step);
 }
 
-/* Fails unless both runs have the same bytes in their final weights, and logged the same figures.
- */
+/* Fails unless both runs ended with the same bytes of weights, and logged the same figures. */
 void assert_same_run(const char *a, const char *b);
 
 #endif

@@ -1,5 +1,4 @@
-/* The built-in ops. Each file of this folder holds a family: shape rules, definitions, gradients.
- */
+/* The built-in ops. Each file here holds a family: shape rules, definitions, gradients. */
 #ifndef CORE_GRAPH_OPS_OPS_H
 #define CORE_GRAPH_OPS_OPS_H
 

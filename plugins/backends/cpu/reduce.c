@@ -15,8 +15,7 @@ typedef struct Reduction {
     const ThView *x, *out;
     ThOpCode op;
     int64_t length, stride;
-    /* The outputs as rows. If nothing is inside the reduced axes, the outer ones are the columns.
-     */
+    /* The outputs as rows. With nothing inside the reduced axes, the outer ones are columns. */
     int64_t rows, row_stride, columns, column_stride;
     int64_t task_columns, column_tasks, pieces;
     double *partials; /* [pieces, rows, columns], if there are several pieces */

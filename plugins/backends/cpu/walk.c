@@ -4,8 +4,7 @@
 
 enum {
     MAX_AXES = TH_MAX_RANK + 2,
-    /* Where columns are far apart, blocks are this narrow, so that the next rows find them cached.
-     */
+    /* Where columns are far apart, blocks are this narrow, so the next rows find them cached. */
     SCATTERED_COLUMNS = 128,
     SMALL_BLOCK = 256, /* elements that take less time than the step to the next block */
 };

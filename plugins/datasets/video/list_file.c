@@ -29,8 +29,7 @@ static char *skip_spaces(char *text) {
 }
 
 /* The quote that closes the cell opened at `open`. NULL if the cell only begins with a quotation.
- * Files with tabs are mostly written without quoting, so there a cell cannot take in a later row.
- */
+ * Files with tabs are mostly written without quoting, so there a cell cannot span rows. */
 static char *find_closing_quote(char *open, char separator) {
     char *at = open + 1;
     while (*(at += strcspn(at, "\"")) == '"' && at[1] == '"')

@@ -90,8 +90,7 @@ static void append_duration(Line *line, double seconds) {
         append(line, "%lld:%02lld", whole / 60, whole % 60);
 }
 
-/* Those of training or those of validation. Both follow the host's, of which data_wait is the last.
- */
+/* Those of training or of validation. Both follow the host's, which end with data_wait. */
 static void append_figures(Line *line, const ThRecord *record, bool of_validation) {
     bool is_models = false;
     for (const ThScalar *scalar = record->scalars; scalar < record->scalars + record->count;

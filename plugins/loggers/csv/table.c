@@ -73,8 +73,7 @@ static void copy_rows(const Table *table, FILE *from, int64_t last_step) {
     free(line);
 }
 
-/* Writes the table anew, aside, with the rows that are left to read in `rows`, which may be NULL.
- */
+/* Writes the table anew, aside, with the rows left to read in `rows`, which may be NULL. */
 static ThStatus rewrite(Table *table, FILE *rows, int64_t last_step, ThError *error) {
     char aside[sizeof table->path + 16];
     snprintf(aside, sizeof aside, "%s.partial", table->path);

@@ -18,8 +18,7 @@ static const Format formats[] = {
     {.ending = ".gif",
      .muxer = "gif",
      .muxer_options = "loop=0",
-     /* One palette for the clip and an ordered dither, so that what stands still does not flicker.
-      */
+     /* One palette and an ordered dither, so that what stands still does not flicker. */
      .filters = "split[frames][sample];[sample]palettegen[palette];"
                 "[frames][palette]paletteuse=dither=bayer:bayer_scale=5",
      .encoders = {{"gif", ""}},

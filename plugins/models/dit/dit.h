@@ -100,8 +100,7 @@ Text text_from_captions(const Dit *dit, ThScope s, const char *const *captions, 
 
 /* ---- packing.c ---- */
 
-/* Samples differ in length, so their tokens lie end to end, and `segments` say where each starts.
- */
+/* Samples differ in length, so their tokens lie end to end; `segments` say where each starts. */
 typedef struct Packing {
     ThTensor patches; /* of all video tokens */
     ThTensor text_segments, video_segments, target_segments;

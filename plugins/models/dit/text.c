@@ -1,5 +1,4 @@
-/* The prompts: features from a frozen text model, or a small encoder that is learned from nothing.
- */
+/* The prompts: features from a frozen text model, or a small encoder learned from nothing. */
 #include <trainhost/random.h>
 
 #include "dit.h"

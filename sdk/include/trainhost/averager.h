@@ -1,6 +1,5 @@
 /* An averager keeps a second copy of the model's floating-point tensors, which starts from the
- * initial weights and is saved as model-<name>.safetensors. Steps count from 1, skipped ones too.
- */
+ * initial weights and is saved as model-<name>.safetensors. Steps count from 1, even skipped. */
 #ifndef TRAINHOST_AVERAGER_H
 #define TRAINHOST_AVERAGER_H
 

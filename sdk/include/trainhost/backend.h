@@ -10,8 +10,7 @@ typedef struct ThPrepared {
     size_t size;
     /* Bit i asks for input i to be copied to a dense tensor; `prepare` is then called again. */
     uint64_t dense_inputs;
-    /* Likewise, for a 16-bit input to be copied to a TH_F32 one. Bit 63 stands for all later ones.
-     */
+    /* Likewise, for a 16-bit input to be copied to a TH_F32 one. Bit 63 covers all later ones. */
     uint64_t wide_inputs;
     int64_t workspace_bytes;
     const void *kernel; /* anything that lives until `stop`; handed back to `launch` */

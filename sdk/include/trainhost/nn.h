@@ -50,8 +50,7 @@ static inline ThTensor th_self_attention(ThScope s, ThTensor x, int64_t heads, T
     return th_trace(s, th_linear(th_scope(s, "proj"), th_flatten(mixed, 2), width));
 }
 
-/* Zeroes a share of the elements in training, and scales up the rest. The draw is "<scope>.mask".
- */
+/* Zeroes a share of the elements in training, scaling up the rest. The draw is "<scope>.mask". */
 static inline ThTensor th_dropout(ThScope s, ThTensor x, double rate) {
     if (!th_training(s) || rate == 0)
         return x;

@@ -68,8 +68,7 @@ static inline int64_t th_axis(ThTensor x, int64_t axis) {
     return axis < -rank || axis >= rank ? -1 : axis < 0 ? axis + rank : axis;
 }
 
-/* Replaces one axis by those of `with`: none, to drop an axis of size 1, or several, to split it.
- */
+/* Replaces one axis by those of `with`: none drop an axis of size 1, and several split it. */
 static inline ThTensor th_replace_axis(ThTensor x, int64_t axis, ThShape with) {
     ThShape old = th_shape(x), shape = {0, {0}};
     if ((axis = th_axis(x, axis)) < 0)

@@ -79,8 +79,7 @@ static inline double th_fact_number(const ThHost *host, const char *name, double
     return text ? strtod(text, NULL) : fallback;
 }
 
-/* Reads a fact "field.<name>", as an array without data. Its dtype is 0 if there is no such field.
- */
+/* Reads a fact "field.<name>", as an array without data. Its dtype is 0 if there is none. */
 static inline ThArray th_fact_field(const ThHost *host, const char *name) {
     char key[256];
     snprintf(key, sizeof key, "field.%s", name);

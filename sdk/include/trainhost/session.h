@@ -4,8 +4,7 @@
  *     th_output(s, "x", denoise(s, th_input(s, "x")));
  *     TH_TRY(th_run(session, error));
  *
- * A session holds named tensors on the device: at first those of `--batch`, then every th_output.
- */
+ * A session holds named tensors on the device: first those of `--batch`, then each th_output. */
 #ifndef TRAINHOST_SESSION_H
 #define TRAINHOST_SESSION_H
 

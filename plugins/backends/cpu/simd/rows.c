@@ -68,8 +68,7 @@ typedef struct Moments {
     float mean, factor;
 } Moments;
 
-/* Each row's moments are a long chain of dependent steps, so several are found before any is used.
- */
+/* A row's moments are a long chain of dependent steps, so several are found before any is used. */
 enum { ROW_BATCH = 8 };
 
 INLINE void find_moments(const RowGroup *g, RowCursor *cursor, int64_t rows, const float **xs,
