@@ -141,3 +141,28 @@ ThStatus npz_read_index(TensorFile *file, ThError *error) {
         return th_refuse(error, "it is a zip, but holds neither data.pkl nor any .npy");
     return TH_OK;
 }
+
+/* ---- Writing ---- */
+
+ThStatus npy_write(const char *path, const ThArray *array, ThError *error) {
+    enum { HEADER_AT = LENGTH_AT + 2, ALIGNMENT = 64 };
+    if (!th_dtype_size(array->dtype) || !type_codes[array->dtype])
+        return th_fail(error, "%s: NumPy has no type %s", path, th_dtype_name(array->dtype));
+    Path sizes = {""};
+    for (int64_t axis = 0; axis < array->shape.rank; axis++)
+        sizes = path_format("%s%lld,", sizes.text, (long long)array->shape.dims[axis]);
+    Path dict = path_format("{'descr': '<%s', 'fortran_order': False, 'shape': (%s)}",
+                            type_codes[array->dtype], sizes.text);
+    int64_t data_start =
+        th_ceil_div(HEADER_AT + (int64_t)strlen(dict.text) + 1, ALIGNMENT) * ALIGNMENT;
+    uint16_t length = (uint16_t)(data_start - HEADER_AT);
+    Path head = path_format(NPY_MAGIC "\1...%-*s\n", length - 1, dict.text);
+    head.text[VERSION_AT + 1] = 0;
+    memcpy(head.text + LENGTH_AT, &length, sizeof length);
+    OutputFile file;
+    TH_TRY(output_open(&file, path, error));
+    ThStatus status = output_write(&file, head.text, data_start, error);
+    if (status == TH_OK)
+        status = output_write(&file, array->data, th_array_bytes(array), error);
+    return output_finish(&file, status, error);
+}

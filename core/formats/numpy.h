@@ -9,4 +9,6 @@
 ThStatus npy_read_index(TensorFile *file, ThError *error);
 ThStatus npz_read_index(TensorFile *file, ThError *error);
 
+ThStatus npy_write(const char *path, const ThArray *array, ThError *error);
+
 #endif

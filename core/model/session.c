@@ -1,6 +1,8 @@
 #include "model/session.h"
 
+#include "formats/numpy.h"
 #include "formats/safetensors.h"
+#include "model/samples.h"
 #include "plugins/clips.h"
 #include "support/message.h"
 
@@ -12,13 +14,15 @@ typedef struct Session {
     /* A graph reads `results` and writes `fresh`; then the two trade their memory. Their variables
      * stay where they are, so that a loop keeps finding its plan. */
     Store results, fresh;
-    Batch no_inputs, kept;
+    Samples samples;
+    Batch read, kept; /* the samples read last; the tensors of prediction.safetensors */
     void *fetched;
 } Session;
 
 static ThScope begin(ThSession *handle) {
     Session *session = (Session *)handle;
-    const Batch *batch = session->setup.batch ? session->setup.batch : &session->no_inputs;
+    const Batch *batch =
+        session->setup.batch && !session->read.fields.count ? session->setup.batch : &session->read;
     GraphSetup setup = model_graph_setup(session->model, batch, (ThPass){.training = false});
     setup.results = &session->results;
     graph_free(&session->graph);
@@ -115,14 +119,27 @@ static ThStatus output_path(const Session *session, const char *file_name, Path 
     return folder_make(session->setup.output, error);
 }
 
+static void announce(const Path *path) {
+    message_end_progress();
+    puts(path->text);
+}
+
+static ThStatus write_array(ThSession *handle, const char *file_name, const ThArray *array,
+                            ThError *error) {
+    Path path;
+    TH_TRY(output_path((Session *)handle, file_name, &path, error));
+    TH_TRY(npy_write(path.text, array, error));
+    announce(&path);
+    return TH_OK;
+}
+
 static ThStatus write_clip(ThSession *handle, const char *file_name, const ThArray *frames,
                            double frames_per_second, ThError *error) {
     Session *session = (Session *)handle;
     Path path;
     TH_TRY(output_path(session, file_name, &path, error));
     TH_TRY(clip_write(session->model->host, path.text, frames, frames_per_second, error));
-    message_end_progress();
-    puts(path.text);
+    announce(&path);
     return TH_OK;
 }
 
@@ -130,9 +147,32 @@ static ThStatus write_kept(const Session *session, ThError *error) {
     Path path;
     TH_TRY(output_path(session, "prediction.safetensors", &path, error));
     TH_TRY(safetensors_write_batch(path.text, &session->kept.handle, error));
-    message_end_progress();
-    puts(path.text);
+    announce(&path);
     return TH_OK;
+}
+
+static ThStatus open_samples(ThSession *handle, const char *path, int64_t *count, ThError *error) {
+    Session *session = (Session *)handle;
+    samples_close(&session->samples);
+    TH_TRY(samples_open(&session->samples, session->model->host, path, error));
+    *count = session->samples.count;
+    return TH_OK;
+}
+
+static ThStatus read_samples(ThSession *handle, int64_t first, int64_t count, ThError *error) {
+    Session *session = (Session *)handle;
+    if (session->graph.handle.api)
+        return th_fail(error, "th_read_samples was called between th_begin and th_run");
+    batch_clear(&session->read);
+    return samples_read(&session->samples, first, count, &session->read, error);
+}
+
+static int64_t sample_origin(ThSession *handle, int64_t index) {
+    return samples_origin(&((Session *)handle)->samples, index);
+}
+
+static const char *sample_fact(ThSession *handle, const char *name) {
+    return json_string_value(json_object_get(((Session *)handle)->samples.facts, name));
 }
 
 static void release_results(Store *store) {
@@ -154,12 +194,14 @@ ThStatus session_predict(Model *model, const void *options, SessionSetup setup, 
     if (!plugin->model.predict)
         return th_refuse(error, "the model %s has no predict function", plugin->name);
     Session session = {.handle = {sizeof(ThSession), setup.arguments, setup.argument_count,
-                                  setup.batch != NULL, begin, run, fetch, keep, write_clip},
+                                  setup.batch != NULL, begin, run, fetch, keep, write_clip,
+                                  write_array, open_samples, read_samples, sample_origin,
+                                  sample_fact},
                        .model = model,
                        .setup = setup,
                        .results = store_new(&model->device),
                        .fresh = store_new(&model->device),
-                       .no_inputs = batch_new(),
+                       .read = batch_new(),
                        .kept = batch_new()};
     ThStatus status = th_within(
         plugin->name, plugin->model.predict(model->instance.self, options, &session.handle, error),
@@ -169,6 +211,8 @@ ThStatus session_predict(Model *model, const void *options, SessionSetup setup, 
     graph_free(&session.graph);
     release_results(&session.results);
     release_results(&session.fresh);
+    samples_close(&session.samples);
+    batch_clear(&session.read);
     batch_clear(&session.kept);
     memory_free(session.fetched);
     return status;

@@ -23,6 +23,12 @@ struct ThSession {
     ThStatus (*keep)(ThSession *session, const char *name, ThError *error);
     ThStatus (*write_clip)(ThSession *session, const char *file_name, const ThArray *frames,
                            double frames_per_second, ThError *error);
+    ThStatus (*write_array)(ThSession *session, const char *file_name, const ThArray *array,
+                            ThError *error);
+    ThStatus (*open_samples)(ThSession *session, const char *path, int64_t *count, ThError *error);
+    ThStatus (*read_samples)(ThSession *session, int64_t first, int64_t count, ThError *error);
+    int64_t (*sample_origin)(ThSession *session, int64_t index);
+    const char *(*sample_fact)(ThSession *session, const char *name);
 };
 
 /* Starts a recording, and gives the model's root scope. */
@@ -51,6 +57,37 @@ static inline ThStatus th_write_clip(ThSession *session, const char *file_name,
                                      const ThArray *frames, double frames_per_second,
                                      ThError *error) {
     return session->write_clip(session, file_name, frames, frames_per_second, error);
+}
+
+/* Writes a .npy file in the output folder. */
+static inline ThStatus th_write_array(ThSession *session, const char *file_name,
+                                      const ThArray *array, ThError *error) {
+    return session->write_array(session, file_name, array, error);
+}
+
+/* ---- Files as inputs ---- */
+
+/* Starts the config's dataset with `path` for its own, in place of any that was open. `count`
+ * comes out positive. */
+static inline ThStatus th_open_samples(ThSession *session, const char *path, int64_t *count,
+                                       ThError *error) {
+    return session->open_samples(session, path, count, error);
+}
+
+/* Reads those samples, without augmentation, as the batch of the recordings that begin later. */
+static inline ThStatus th_read_samples(ThSession *session, int64_t first, int64_t count,
+                                       ThError *error) {
+    return session->read_samples(session, first, count, error);
+}
+
+/* As in ThSampleInfo: the same for all the samples of one file. */
+static inline int64_t th_sample_origin(ThSession *session, int64_t index) {
+    return session->sample_origin(session, index);
+}
+
+/* A fact as the open dataset tells it, or NULL. The host's facts stay those of the weights. */
+static inline const char *th_sample_fact(ThSession *session, const char *name) {
+    return session->sample_fact(session, name);
 }
 
 #endif
