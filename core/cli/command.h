@@ -57,7 +57,7 @@ ThStatus command_open_weights(TensorFile *file, Host *host, const Arguments *arg
                               ThError *error);
 
 extern const Command train_command, plan_command, eval_command, grad_command, predict_command,
-    data_command, plugins_command;
+    data_command, inspect_command, plugins_command;
 extern const Command weights_list_command, weights_convert_command, weights_export_command,
     weights_average_command;
 

@@ -21,6 +21,25 @@ typedef struct ThSampleInfo {
     int64_t origin;
 } ThSampleInfo;
 
+/* How sure a dataset is that a file is meant for it. */
+typedef int32_t ThSuitability;
+enum {
+    TH_UNSUITED = 0,
+    TH_MAY_SUIT = 1,   /* by a general ending, such as .csv */
+    TH_NAMES_MINE = 2, /* a list or an archive that names files of its formats */
+    TH_IS_MINE = 3,
+};
+
+typedef struct ThInspection ThInspection;
+struct ThInspection {
+    size_t size;
+    const ThHost *host;
+    const char *path;
+    ThBatch *tensors; /* takes the file's content; NULL if that is not wanted */
+    /* Adds the keys of a JSON object, given as text, to what is printed. */
+    ThStatus (*report)(const ThInspection *inspection, const char *json, ThError *error);
+};
+
 typedef struct ThDataset {
     TH_TABLE_HEAD;
 
@@ -43,6 +62,14 @@ typedef struct ThDataset {
     ThStatus (*example)(const void *self, ThBatch *sample, ThError *error);
     /* The most memory that reading will come to hold, as in a cache. */
     int64_t (*most_bytes)(const void *self);
+    /* For `trainhost inspect`: tells what the readers of `read` see in one file. It is called in
+     * place of `start`, with required paths NULL, and `stop` follows. */
+    ThStatus (*inspect)(void *self, const ThInspection *inspection, ThError *error);
+    /* Chooses among datasets for `inspect`, by the file's name or its first bytes. */
+    ThSuitability (*suits)(const char *path);
+    /* Many threads at once. For `trainhost data --check`, once for each origin: reads the whole
+     * file that the sample comes from, and adds scalars such as "seconds" and "bytes". */
+    ThStatus (*survey)(const void *self, int64_t index, ThBatch *figures, ThError *error);
 } ThDataset;
 
 #define TH_DATASET_PLUGIN(name, Type, options, ...)                                                \
