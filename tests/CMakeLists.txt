@@ -7,6 +7,7 @@ endif()
 set(TRAINHOST_SHARED "${PROJECT_SOURCE_DIR}/../shared" CACHE PATH
     "Real data for the tests that need it; without it they are skipped")
 set(test_plugin_dir "${CMAKE_CURRENT_BINARY_DIR}/plugins")
+string(REPLACE "," "+" sanitizers "${TRAINHOST_SANITIZE}") # a comma would split $<BOOL:>
 
 file(GLOB support CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support})
@@ -16,7 +17,7 @@ target_compile_options(test_support PUBLIC -Wno-unused-parameter) # CMocka's `st
 target_compile_definitions(test_support PUBLIC
   TEST_HOST="$<TARGET_FILE:trainhost>" TEST_PLUGIN_DIR="${TRAINHOST_PLUGIN_DIR}"
   TEST_OWN_PLUGIN_DIR="${test_plugin_dir}" TEST_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
-  TEST_SHARED_DIR="${TRAINHOST_SHARED}" TEST_SANITIZED=$<BOOL:${TRAINHOST_SANITIZE}>)
+  TEST_SHARED_DIR="${TRAINHOST_SHARED}" TEST_SANITIZED=$<BOOL:${sanitizers}>)
 
 # Plugins that exist only to be tested.
 file(GLOB fixtures CONFIGURE_DEPENDS plugins/*.c)
