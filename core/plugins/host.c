@@ -2,8 +2,11 @@
 
 #include <sched.h>
 
+#include "data/borrowed.h"
 #include "formats/tensor_file.h"
+#include "formats/text.h"
 #include "support/message.h"
+#include "support/walk.h"
 
 /* ---- Services ---- */
 
@@ -35,6 +38,23 @@ static const void *get_extension(const ThHost *services, const char *name) {
     return NULL;
 }
 
+static ThStatus walk_folder(const ThHost *services, const char *path, ThFileVisitor visit,
+                            void *context, ThError *error) {
+    (void)services;
+    return folder_walk(path, visit, context, error);
+}
+
+static ThStatus read_text(const ThHost *services, const char *path, int64_t most_bytes, char **text,
+                          ThError *error) {
+    (void)services;
+    return text_file_read(path, most_bytes, text, error);
+}
+
+static void free_text(const ThHost *services, char *text) {
+    (void)services;
+    memory_free(text);
+}
+
 static int64_t allowed_cores(void) {
     cpu_set_t cores;
     return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
@@ -51,7 +71,11 @@ ThStatus host_open(Host *host, const char *config_path, ThError *error) {
                                 .fact = get_fact,
                                 .extension = get_extension,
                                 .rank_count = 1,
-                                .local_rank_count = 1},
+                                .local_rank_count = 1,
+                                .walk_folder = walk_folder,
+                                .read_text = read_text,
+                                .free_text = free_text,
+                                .read_sample = borrowed_read_sample},
                    .facts = json_object()};
     return host->facts ? config_load(&host->config, config_path, error) : th_out_of_memory(error);
 }

@@ -1,6 +1,7 @@
 #include "plugins/registry.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #include "config/options.h"
@@ -196,8 +197,8 @@ ThStatus registry_load_argument(Registry *registry, const char *argument, const 
     return registry_load_file(registry, path.text, plugin, error);
 }
 
-ThStatus registry_find(Registry *registry, ThKind kind, const char *name, const Plugin **plugin,
-                       ThError *error) {
+static ThStatus find_or_load(Registry *registry, ThKind kind, const char *name,
+                             const Plugin **plugin, ThError *error) {
     Path bare = stem(name), path;
     if ((*plugin = find_loaded(registry, kind, bare.text)))
         return TH_OK;
@@ -213,9 +214,23 @@ ThStatus registry_find(Registry *registry, ThKind kind, const char *name, const 
     return TH_OK;
 }
 
+/* Loader threads look plugins up too. */
+static pthread_mutex_t search_lock = PTHREAD_MUTEX_INITIALIZER;
+
+ThStatus registry_find(Registry *registry, ThKind kind, const char *name, const Plugin **plugin,
+                       ThError *error) {
+    pthread_mutex_lock(&search_lock);
+    ThStatus status = find_or_load(registry, kind, name, plugin, error);
+    pthread_mutex_unlock(&search_lock);
+    return status;
+}
+
 bool registry_has(const Registry *registry, const char *name) {
     Path path;
-    return find_loaded(registry, 0, name) || locate(name, &path);
+    pthread_mutex_lock(&search_lock);
+    bool is_loaded = find_loaded(registry, 0, name);
+    pthread_mutex_unlock(&search_lock);
+    return is_loaded || locate(name, &path);
 }
 
 static void load_or_warn(void *registry, const char *name) {

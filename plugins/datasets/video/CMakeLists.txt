@@ -7,6 +7,6 @@ endif()
 
 trainhost_ship_plugin(video
   SOURCES video.c sampling.c clip.c cache.c
-          listing.c folder.c manifest.c list_file.c json_lines.c text.c
+          listing.c manifest.c list_file.c json_lines.c text.c
           container.c decoder.c timeline.c reader.c picture.c
   LIBRARIES PkgConfig::video_ffmpeg PkgConfig::jansson m)

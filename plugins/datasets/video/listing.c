@@ -44,14 +44,21 @@ ThStatus listing_add(Listing *listing, Entry entry, ThError *error) {
     return TH_OK;
 }
 
+static ThStatus add_video(void *listing, const char *path, ThError *error) {
+    if (!has_video_ending(path))
+        return TH_OK;
+    return listing_add(listing, (Entry){.path = strdup(path), .label = NO_LABEL}, error);
+}
+
 ThStatus listing_read(Listing *listing, const char *path, bool skip_missing, const ThHost *host,
                       ThError *error) {
     struct stat info;
     if (stat(path, &info) < 0)
         return th_refuse(error, "cannot read %s: %s", path, strerror(errno));
+    listing->host = host;
     listing->has_caption_files = S_ISDIR(info.st_mode) || has_video_ending(path);
     if (S_ISDIR(info.st_mode))
-        TH_TRY(folder_list_videos(listing, path, error));
+        TH_TRY(host->walk_folder(host, path, add_video, listing, error));
     else if (has_video_ending(path))
         TH_TRY(listing_add(listing, (Entry){.path = strdup(path), .label = NO_LABEL}, error));
     else
@@ -72,7 +79,8 @@ void listing_free(Listing *listing) {
 }
 
 /* For clip.mp4: clip.txt, or else clip.mp4.txt. Leaves `caption` alone if there is neither. */
-static ThStatus read_caption_file(const char *video, char **caption, ThError *error) {
+static ThStatus read_caption_file(const ThHost *host, const char *video, char **caption,
+                                  ThError *error) {
     static const char *const endings[] = {".txt", ".TXT"};
     int stems[] = {(int)(strrchr(video, '.') - video), (int)strlen(video)};
     for (int64_t i = 0; i < TH_COUNT(stems) * TH_COUNT(endings) && !*caption; i++) {
@@ -80,8 +88,9 @@ static ThStatus read_caption_file(const char *video, char **caption, ThError *er
                                  endings[i % TH_COUNT(endings)]);
         if (!path)
             return th_out_of_memory(error);
-        ThStatus status =
-            access(path, F_OK) == 0 ? text_read(path, MOST_CAPTION_BYTES, caption, error) : TH_OK;
+        ThStatus status = access(path, F_OK) == 0
+                              ? host->read_text(host, path, MOST_CAPTION_BYTES, caption, error)
+                              : TH_OK;
         free(path);
         TH_TRY(status);
     }
@@ -93,8 +102,8 @@ ThStatus listing_add_caption(const Listing *listing, const Entry *entry, ThBatch
     if (!listing->has_caption_files)
         return th_batch_add_text(sample, "text", entry->caption ? entry->caption : "", error);
     char *caption = NULL;
-    TH_TRY(read_caption_file(entry->path, &caption, error));
+    TH_TRY(read_caption_file(listing->host, entry->path, &caption, error));
     ThStatus status = th_batch_add_text(sample, "text", caption ? text_trim(caption) : "", error);
-    free(caption);
+    listing->host->free_text(listing->host, caption);
     return status;
 }

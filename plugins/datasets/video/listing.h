@@ -15,6 +15,7 @@ typedef struct Entry {
 } Entry;
 
 typedef struct Listing {
+    const ThHost *host;
     Entry *entries;
     int64_t count, capacity;
     bool has_caption_files; /* beside the videos, as opposed to in a manifest */
@@ -37,6 +38,5 @@ void entry_free(Entry *entry);
 /* The length of the video ending, such as ".mp4", that `text` starts with; 0 if there is none. */
 size_t video_ending_length(const char *text);
 bool has_video_ending(const char *path);
-ThStatus folder_list_videos(Listing *listing, const char *path, ThError *error);
 
 #endif

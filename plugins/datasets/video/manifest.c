@@ -121,11 +121,11 @@ static void warn_of_losses(const Manifest *manifest) {
 ThStatus manifest_read(Listing *listing, const char *path, bool skip_missing, const ThHost *host,
                        ThError *error) {
     char *text;
-    TH_TRY(text_read(path, MOST_MANIFEST_BYTES, &text, error));
+    TH_TRY(host->read_text(host, path, MOST_MANIFEST_BYTES, &text, error));
     Manifest manifest = {listing, host, path, .skip_missing = skip_missing};
     ThStatus status = is_json(text) ? json_lines_parse(&manifest, text, error)
                                     : list_file_parse(&manifest, text, error);
-    free(text);
+    host->free_text(host, text);
     if (status == TH_OK)
         warn_of_losses(&manifest);
     else

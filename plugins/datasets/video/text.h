@@ -1,12 +1,8 @@
-/* Text files as editors and spreadsheets save them. */
+/* Small helpers for strings. */
 #ifndef VIDEO_TEXT_H
 #define VIDEO_TEXT_H
 
 #include <trainhost/base.h>
-
-/* Gives UTF-8 with "\n" line ends and no byte-order mark, which the caller frees. Takes UTF-8,
- * UTF-16 with a mark, and Windows-1252. */
-ThStatus text_read(const char *path, int64_t most_bytes, char **text, ThError *error);
 
 /* Ends the line at `*cursor` in place, and moves on to the next. NULL after the last. */
 char *text_next_line(char **cursor);

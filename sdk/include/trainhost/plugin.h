@@ -31,6 +31,9 @@ enum {
     TH_PROGRESS = 3 /* replaces the last such line on a terminal */
 };
 
+/* A failure ends the walk. */
+typedef ThStatus (*ThFileVisitor)(void *context, const char *path, ThError *error);
+
 /* The host's services. The pointer given to `start` is valid until `stop` returns. */
 typedef struct ThHost ThHost;
 struct ThHost {
@@ -55,6 +58,19 @@ struct ThHost {
     /* This process among those of the job, and among those of this machine. A back end picks its
      * device by `local_rank`. Other plugins should give the same results whatever these are. */
     int64_t rank, rank_count, local_rank, local_rank_count;
+    /* Any thread. Visits the files in a folder and below it, through links, in the order of their
+     * names' bytes. Names that start with a dot are passed over. */
+    ThStatus (*walk_folder)(const ThHost *host, const char *path, ThFileVisitor visit,
+                            void *context, ThError *error);
+    /* Any thread. Reads UTF-8, UTF-16 with a byte-order mark, or Windows-1252, and gives UTF-8
+     * with "\n" line ends and no mark. The caller may change the text, and hands it back. */
+    ThStatus (*read_text)(const ThHost *host, const char *path, int64_t most_bytes, char **text,
+                          ThError *error);
+    void (*free_text)(const ThHost *host, char *text);
+    /* Any thread. Reads one file with another dataset plugin, such as "images": adds the fields of
+     * its first sample, without augmentation. `options` is a JSON object, or NULL. */
+    ThStatus (*read_sample)(const ThHost *host, const char *dataset, const char *path,
+                            const char *options, ThBatch *sample, ThError *error);
 };
 
 TH_PRINTF(3, 4)

@@ -1,10 +1,15 @@
-/* The videos in a folder and below it, in an order that is the same on every machine. */
+#include "support/walk.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <sys/stat.h>
 
-#include "listing.h"
-#include "text.h"
+#include "support/memory.h"
+
+typedef struct Walk {
+    ThFileVisitor visit;
+    void *context;
+} Walk;
 
 /* The folders being searched, so that a link to one of them is not followed for ever. */
 typedef struct Ancestor {
@@ -13,7 +18,7 @@ typedef struct Ancestor {
     const struct Ancestor *parent;
 } Ancestor;
 
-static ThStatus search(Listing *listing, const char *folder, const Ancestor *parent,
+static ThStatus search(const Walk *walk, const char *folder, const Ancestor *parent,
                        ThError *error);
 
 static int is_visible(const struct dirent *item) {
@@ -31,21 +36,18 @@ static bool is_folder(const struct dirent *item, const char *path) {
     return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
 }
 
-static ThStatus visit(Listing *listing, const char *folder, const struct dirent *item,
-                      const Ancestor *parent, ThError *error) {
-    char *path = text_format("%s/%s", folder, item->d_name);
+static ThStatus visit_item(const Walk *walk, const char *folder, const struct dirent *item,
+                           const Ancestor *parent, ThError *error) {
+    char *path = memory_format("%s/%s", folder, item->d_name);
     if (!path)
         return th_out_of_memory(error);
-    ThStatus status = TH_OK;
-    if (is_folder(item, path))
-        status = search(listing, path, parent, error);
-    else if (has_video_ending(path))
-        return listing_add(listing, (Entry){.path = path, .label = NO_LABEL}, error);
-    free(path);
+    ThStatus status = is_folder(item, path) ? search(walk, path, parent, error)
+                                            : walk->visit(walk->context, path, error);
+    memory_free(path);
     return status;
 }
 
-static ThStatus search(Listing *listing, const char *folder, const Ancestor *parent,
+static ThStatus search(const Walk *walk, const char *folder, const Ancestor *parent,
                        ThError *error) {
     struct stat info;
     if (stat(folder, &info) < 0)
@@ -61,13 +63,13 @@ static ThStatus search(Listing *listing, const char *folder, const Ancestor *par
     ThStatus status = TH_OK;
     for (int i = 0; i < count; i++) {
         if (status == TH_OK)
-            status = visit(listing, folder, items[i], &here, error);
+            status = visit_item(walk, folder, items[i], &here, error);
         free(items[i]);
     }
     free((void *)items);
     return status;
 }
 
-ThStatus folder_list_videos(Listing *listing, const char *path, ThError *error) {
-    return search(listing, path, NULL, error);
+ThStatus folder_walk(const char *path, ThFileVisitor visit, void *context, ThError *error) {
+    return search(&(Walk){visit, context}, path, NULL, error);
 }

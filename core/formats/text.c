@@ -1,0 +1,69 @@
+#include "formats/text.h"
+
+#include <iconv.h>
+
+#include "support/files.h"
+
+#define UTF8_MARK "\xef\xbb\xbf"
+
+typedef struct Bytes {
+    char *data;
+    size_t size;
+} Bytes;
+
+static ThStatus convert(Bytes from, const char *encoding, char **text, ThError *error) {
+    iconv_t converter = iconv_open("UTF-8", encoding);
+    if ((intptr_t)converter == -1)
+        return th_refuse(error, "this system cannot read %s; save the file as UTF-8", encoding);
+    size_t room = 3 * from.size;
+    char *start = NEW(char, (int64_t)room + 1), *end = start;
+    bool is_text = start && iconv(converter, &from.data, &from.size, &end, &room) != (size_t)-1 &&
+                   !memchr(start, '\0', (size_t)(end - start));
+    iconv_close(converter);
+    if (!start)
+        return th_out_of_memory(error);
+    if (!is_text) {
+        memory_free(start);
+        return th_refuse(error, "it is not text in UTF-8, UTF-16 or Windows-1252");
+    }
+    *text = start;
+    return TH_OK;
+}
+
+static bool starts_with(const char *text, const char *start) {
+    return !strncmp(text, start, strlen(start));
+}
+
+static ThStatus decode(Bytes bytes, char **text, ThError *error) {
+    if (starts_with(bytes.data, "\xff\xfe") || starts_with(bytes.data, "\xfe\xff"))
+        return convert(bytes, "UTF-16", text, error);
+    ThStatus status = convert(bytes, "UTF-8", text, error);
+    if (status != TH_BAD_INPUT || starts_with(bytes.data, UTF8_MARK))
+        return status;
+    return convert(bytes, "WINDOWS-1252", text, error);
+}
+
+/* Files joined with `cat` have a mark at the start of each part. */
+static void drop_marks_and_returns(char *text) {
+    char *to = text;
+    for (const char *from = text; *from; from++) {
+        if (*from == UTF8_MARK[0] && starts_with(from, UTF8_MARK))
+            from += strlen(UTF8_MARK) - 1;
+        else if (*from != '\r')
+            *to++ = *from;
+        else if (from[1] != '\n')
+            *to++ = '\n';
+    }
+    *to = '\0';
+}
+
+ThStatus text_file_read(const char *path, int64_t most_bytes, char **text, ThError *error) {
+    char *data;
+    int64_t size;
+    TH_TRY(file_read_text(path, most_bytes, &data, &size, error));
+    ThStatus status = decode((Bytes){data, (size_t)size}, text, error);
+    memory_free(data);
+    if (status == TH_OK)
+        drop_marks_and_returns(*text);
+    return th_within(path, status, error);
+}

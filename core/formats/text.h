@@ -1,0 +1,10 @@
+/* Text files as editors and spreadsheets save them. */
+#ifndef CORE_FORMATS_TEXT_H
+#define CORE_FORMATS_TEXT_H
+
+#include <trainhost/base.h>
+
+/* As ThHost's `read_text`. Free the text with memory_free. */
+ThStatus text_file_read(const char *path, int64_t most_bytes, char **text, ThError *error);
+
+#endif
