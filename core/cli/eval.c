@@ -40,7 +40,7 @@ static ThStatus evaluate_weights(Job *job, Host *host, const Arguments *argument
     TH_TRY(source_read(&job->source, 0, &job->first, error));
     TH_TRY(model_open(&job->model, host, &job->first, "the validation data", error));
     TH_TRY(model_allocate(&job->model, false, error));
-    TH_TRY(weights_load(&job->model.store, &job->weights, true, error));
+    TH_TRY(weights_import(&job->model, &job->weights, FIT_WHOLE, error));
     if (!has_validation(&job->settings))
         message(TH_INFO, "the config names no validation data: evaluating on \"dataset\"");
     TH_TRY(evaluate(&job->result, &job->model, &job->source,

@@ -20,7 +20,7 @@ static ThStatus predict(Prediction *p, Host *host, const Arguments *arguments, T
     TH_TRY(model_open_like(&p->model, host, setup.batch, error));
     TH_TRY(session_read_options(&p->model, &options, error));
     TH_TRY(model_allocate(&p->model, false, error));
-    TH_TRY(weights_load(&p->model.store, &p->weights, true, error));
+    TH_TRY(weights_import(&p->model, &p->weights, FIT_WHOLE, error));
     return session_predict(&p->model, options, setup, error);
 }
 

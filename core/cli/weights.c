@@ -1,4 +1,4 @@
-/* weights list, convert and export. */
+/* weights list and convert. */
 #include "cli/weights.h"
 
 #include "support/message.h"
@@ -92,9 +92,10 @@ const Command weights_list_command = {
     .run = list,
 };
 
-/* ---- convert and export ---- */
+/* ---- convert ---- */
 
-static ThStatus copy(const Arguments *arguments, ThError *error) {
+static ThStatus convert(Host *host, const Arguments *arguments, ThError *error) {
+    (void)host;
     bool is_whole = argument(arguments, "--all");
     if (arguments->inputs.count != 2)
         return th_refuse(error, "name the weights to read and the file to write; see --help");
@@ -112,11 +113,6 @@ static ThStatus copy(const Arguments *arguments, ThError *error) {
     return status;
 }
 
-static ThStatus convert(Host *host, const Arguments *arguments, ThError *error) {
-    (void)host;
-    return copy(arguments, error);
-}
-
 const Command weights_convert_command = {
     .name = "weights convert",
     .summary = "Copies weights from any tensor file or checkpoint to .safetensors or .pt",
@@ -128,30 +124,4 @@ const Command weights_convert_command = {
                             OVERWRITE_FLAG,
                             {0}},
     .run = convert,
-};
-
-static ThStatus export(Host *host, const Arguments *arguments, ThError *error) {
-    (void)host;
-    const char *format = argument(arguments, "--format");
-    if (!strcmp(format, "upstream"))
-        return copy(arguments, error);
-    if (!strcmp(format, "hf") || !strcmp(format, "diffusers") || !strcmp(format, "peft"))
-        return th_refuse(error, "no model offers a layout for --format %s; use --format upstream",
-                         format);
-    return th_refuse(error, "--format takes upstream, hf, diffusers or peft, not \"%s\"", format);
-}
-
-const Command weights_export_command = {
-    .name = "weights export",
-    .summary = "Writes weights as another program loads them",
-    .inputs = "WEIGHTS OUT",
-    .example = "weights export runs/demo model.pt --format upstream --use ema --dtype bfloat16",
-    .flags = (const Flag[]){{"--format", "NAME", "upstream: the model's own state dict",
-                             .required = true},
-                            DTYPE_FLAG,
-                            USE_FLAG,
-                            KEY_FLAG,
-                            OVERWRITE_FLAG,
-                            {0}},
-    .run = export,
 };

@@ -74,6 +74,8 @@ ThStatus tensor_file_read(const TensorFile *file, const TensorEntry *entry, ThDt
     const TensorFile *holder = entry->shard ? entry->shard : file;
     if (th_shape_count(&entry->shape) == 0)
         return TH_OK;
+    if (entry->make)
+        return entry->make(entry, dtype, to, error);
     if (dtype == entry->dtype)
         return read_stored_type(holder, entry, to, error);
     return entry->member || entry->strides ? convert_whole(holder, entry, dtype, to, error)

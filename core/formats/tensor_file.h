@@ -22,6 +22,9 @@ typedef struct TensorEntry {
     int64_t offset;                 /* of its first element, in the member or else the file */
     const int64_t *strides;         /* in elements; NULL if it is dense and row-major */
     bool is_big_endian;
+    /* If not NULL, the tensor lies in no file: this makes it whole, from `recipe`. */
+    ThStatus (*make)(const struct TensorEntry *entry, ThDtype dtype, void *to, ThError *error);
+    const void *recipe;
 } TensorEntry;
 
 /* Something in the file that cannot be read. It is an error only for one who needs it. */

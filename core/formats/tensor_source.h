@@ -18,6 +18,7 @@ typedef struct TensorSource {
     ThStatus (*fetch)(const void *context, const TensorToWrite *tensor, void *to, ThError *error);
     const void *context;
     const json_t *metadata; /* an object of strings, or NULL */
+    const char *key;        /* if not NULL, a PyTorch file has the tensors under this key */
 } TensorSource;
 
 /* For the writers of the formats. `*fetched` is NULL if the tensor has its own data; free it with

@@ -82,11 +82,17 @@ static ThStatus add_pickle(ZipWriter *zip, const TensorSource *source, ThError *
     put_opcode(&pickle, OP_PROTO);
     bytes_put_number(&pickle, 2, 1);
     put_opcode(&pickle, OP_EMPTY_DICT);
+    if (source->key) {
+        put_string(&pickle, source->key);
+        put_opcode(&pickle, OP_EMPTY_DICT);
+    }
     for (int64_t i = 0; i < source->count; i++) {
         put_string(&pickle, source->tensors[i].name);
         put_tensor(&pickle, &source->tensors[i].array, i);
         put_opcode(&pickle, OP_SETITEM);
     }
+    if (source->key)
+        put_opcode(&pickle, OP_SETITEM);
     put_opcode(&pickle, OP_STOP);
     ThStatus status = pickle.is_cut ? th_out_of_memory(error)
                                     : zip_writer_add(zip, FOLDER "data.pkl", pickle.list.items,

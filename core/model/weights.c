@@ -1,11 +1,11 @@
 #include "model/weights.h"
 
 #include "formats/safetensors.h"
-#include "model/model.h"
 #include "support/message.h"
 #include "weights/locate.h"
 
 #define FACTS_KEY "trainhost.facts"
+#define MODEL_KEY "trainhost.model"
 
 ThStatus weights_read_facts(const TensorFile *file, Host *host, ThError *error) {
     const char *text = json_string_value(json_object_get(file->metadata, FACTS_KEY));
@@ -18,16 +18,32 @@ ThStatus weights_read_facts(const TensorFile *file, Host *host, ThError *error) 
                   : TH_OK;
 }
 
+ThStatus weights_read_model(const TensorFile *file, Host *host, ThError *error) {
+    const char *text = json_string_value(json_object_get(file->metadata, MODEL_KEY));
+    json_t *section;
+    TH_TRY(config_section(&host->config, "model", &section, error));
+    const json_t *named = json_object_get(section, "plugin");
+    json_t *stored = text ? json_loads(text, 0, NULL) : NULL;
+    bool applies = text && (!named || json_equal(named, json_object_get(stored, "plugin")));
+    bool failed = applies && !json_add_missing(section, stored);
+    json_decref(stored);
+    return failed ? th_refuse(error, "%s: its stored options cannot be read", file->input.path)
+                  : TH_OK;
+}
+
 /* ---- Loading ---- */
 
 /* Whose tensors a file holds: the model's own, or those of the sub-model `only`. */
 typedef struct Owner {
     const Submodels *submodels;
     const Submodel *only;
+    const Adaptation *adaptation; /* or NULL */
 } Owner;
 
-/* The variable's name in its owner's file; NULL if it has another owner. */
+/* The variable's name in its owner's file; NULL if it has another owner or starts afresh. */
 static const char *name_in_file(Owner owner, const Variable *variable) {
+    if (owner.adaptation && adaptation_is_fresh(owner.adaptation, variable))
+        return NULL;
     if (!owner.only)
         return is_model_weight(variable) ? variable->name : NULL;
     const Submodel *innermost = NULL;
@@ -105,13 +121,19 @@ static ThStatus report_misfits(const Misfits *misfits, const char *path, bool is
     return TH_OK;
 }
 
-static ThStatus load(const Store *store, Owner owner, const TensorFile *file, bool is_strict,
-                     ThError *error) {
+static ThStatus check(const Store *store, Owner owner, const TensorFile *file, bool is_strict,
+                      ThError *error) {
     Misfits misfits = {0};
     find_misfits(store, owner, file, &misfits);
     ThStatus status = report_misfits(&misfits, file->input.path, is_strict, error);
     LIST_FREE(misfits.texts);
     pool_free(&misfits.pool);
+    return status;
+}
+
+static ThStatus load(const Store *store, Owner owner, const TensorFile *file, bool is_strict,
+                     ThError *error) {
+    ThStatus status = check(store, owner, file, is_strict, error);
     for (int64_t i = 0; status == TH_OK && i < store->variables.count; i++) {
         const Variable *variable = store->variables.items[i];
         const char *name = name_in_file(owner, variable);
@@ -126,27 +148,68 @@ ThStatus weights_load(const Store *store, const TensorFile *file, bool is_strict
     return load(store, (Owner){0}, file, is_strict, error);
 }
 
-static ThStatus open_and_load(const Store *store, Owner owner, const char *path, const char *key,
-                              bool is_strict, ThError *error) {
+static ThStatus start_afresh(const Adaptation *adaptation, uint64_t seed, ThError *error) {
+    Path names = {""};
+    for (int64_t i = 0; i < adaptation->fresh.count; i++) {
+        const Variable *variable = adaptation->fresh.items[i];
+        TH_TRY(variable_initialise(adaptation->store->device, variable, seed, error));
+        names = path_format("%s%s%s", names.text, i ? ", " : "", variable->name);
+    }
+    if (adaptation->fresh.count)
+        message(TH_INFO, "not taken from %s, and starting afresh: %s",
+                path_file_name(adaptation->file.input.path), names.text);
+    return TH_OK;
+}
+
+ThStatus weights_import(const Model *model, const TensorFile *file, Fit fit, ThError *error) {
+    Adaptation adaptation = {
+        {.starts_training = fit != FIT_WHOLE}, &model->instance, &model->store, ""};
+    ThStatus status = adaptation_import(&adaptation, file, error);
+    if (status == TH_OK)
+        status = load(&model->store, (Owner){.adaptation = &adaptation}, &adaptation.file,
+                      fit != FIT_PARTLY, error);
+    if (status == TH_OK)
+        status = start_afresh(&adaptation, model->host->services.seed, error);
+    adaptation_free(&adaptation);
+    return status;
+}
+
+ThStatus weights_import_path(const Model *model, const char *path, const char *key, Fit fit,
+                             ThError *error) {
     TensorFile file;
     ThStatus status = weights_open(&file, path, NULL, key, error);
     if (status == TH_OK)
-        status = load(store, owner, &file, is_strict, error);
+        status = weights_import(model, &file, fit, error);
     tensor_file_close(&file);
     return status;
 }
 
-ThStatus weights_load_path(const Store *store, const char *path, const char *key, bool is_strict,
-                           ThError *error) {
-    return open_and_load(store, (Owner){0}, path, key, is_strict, error);
+ThStatus weights_adapt(const Model *model, const TensorFile *file, Adaptation *adaptation,
+                       ThError *error) {
+    *adaptation = (Adaptation){.model = &model->instance, .store = &model->store, .scope = ""};
+    TH_TRY(adaptation_import(adaptation, file, error));
+    return check(&model->store, (Owner){0}, &adaptation->file, true, error);
+}
+
+static ThStatus load_submodel(const Store *store, Owner owner, ThError *error) {
+    Path scope = path_format("%s.", owner.only->path);
+    Adaptation adaptation = {.model = &owner.only->instance, .store = store, .scope = scope.text};
+    TensorFile file;
+    ThStatus status = weights_open(&file, owner.only->weights, NULL, NULL, error);
+    if (status == TH_OK)
+        status = adaptation_import(&adaptation, &file, error);
+    if (status == TH_OK)
+        status = load(store, owner, &adaptation.file, true, error);
+    adaptation_free(&adaptation);
+    tensor_file_close(&file);
+    return status;
 }
 
 ThStatus weights_load_submodels(const Store *store, const Submodels *submodels, ThError *error) {
     for (int64_t i = 0; i < submodels->started.count; i++) {
         const Submodel *submodel = &submodels->started.items[i];
-        ThStatus status = open_and_load(store, (Owner){submodels, submodel}, submodel->weights,
-                                        NULL, true, error);
-        TH_TRY(th_within(submodel->path, status, error));
+        TH_TRY(th_within(submodel->path, load_submodel(store, (Owner){submodels, submodel}, error),
+                         error));
     }
     return TH_OK;
 }
@@ -171,7 +234,10 @@ int64_t weights_list(const Store *store, const Store *averages, bool is_exact,
 
 json_t *weights_metadata(const Host *host) {
     char *facts = json_to_text(host->facts);
-    json_t *metadata = facts ? json_pack("{s:s}", FACTS_KEY, facts) : NULL;
+    char *model = json_to_text(json_object_get(host->config.root, "model"));
+    json_t *metadata =
+        facts && model ? json_pack("{s:s, s:s}", FACTS_KEY, facts, MODEL_KEY, model) : NULL;
+    memory_free(model);
     memory_free(facts);
     return metadata;
 }

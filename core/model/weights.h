@@ -2,19 +2,33 @@
 #ifndef CORE_MODEL_WEIGHTS_H
 #define CORE_MODEL_WEIGHTS_H
 
-#include "formats/tensor_file.h"
-#include "graph/submodels.h"
-#include "runtime/variables.h"
+#include "model/adaptation.h"
+#include "model/model.h"
 
 /* Adds the facts that were stored with the weights to the host's. */
 ThStatus weights_read_facts(const TensorFile *file, Host *host, ThError *error);
 
-/* Every tensor that is missing, extra or of another shape is named. If `is_strict`, there must be
- * none; otherwise those of the model stay as they are. */
+/* If the config names no model, gives it the one that was stored with the weights, if any. */
+ThStatus weights_read_model(const TensorFile *file, Host *host, ThError *error);
+
+/* For a run's own checkpoint. Every tensor that is missing, extra or of another shape is named. If
+ * `is_strict`, there must be none; otherwise those of the model stay as they are. */
 ThStatus weights_load(const Store *store, const TensorFile *file, bool is_strict, ThError *error);
+
+typedef enum Fit {
+    FIT_WHOLE,  /* the file must fill the model */
+    FIT_START,  /* it starts a run, so the model may let some tensors start afresh */
+    FIT_PARTLY, /* likewise, and whatever else does not fit is passed over */
+} Fit;
+
+/* For any other file, which the model may adapt first. */
+ThStatus weights_import(const Model *model, const TensorFile *file, Fit fit, ThError *error);
 /* `path` and `key` are as for weights_open. */
-ThStatus weights_load_path(const Store *store, const char *path, const char *key, bool is_strict,
-                           ThError *error);
+ThStatus weights_import_path(const Model *model, const char *path, const char *key, Fit fit,
+                             ThError *error);
+/* Adapts and checks the file without loading it. Call adaptation_free whatever the result. */
+ThStatus weights_adapt(const Model *model, const TensorFile *file, Adaptation *adaptation,
+                       ThError *error);
 ThStatus weights_load_submodels(const Store *store, const Submodels *submodels, ThError *error);
 
 /* Lists the model's tensors in `tensors`, which has room for all of the store's, and gives their
@@ -22,7 +36,7 @@ ThStatus weights_load_submodels(const Store *store, const Submodels *submodels, 
  * declared types, or if `is_exact` those on the device. */
 int64_t weights_list(const Store *store, const Store *averages, bool is_exact,
                      TensorToWrite *tensors);
-/* The metadata that carries the host's facts. NULL without memory. */
+/* The metadata that carries the host's facts and the model's options. NULL without memory. */
 json_t *weights_metadata(const Host *host);
 ThStatus weights_save(const char *path, const Store *store, const Store *averages, const Host *host,
                       ThError *error);

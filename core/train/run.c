@@ -68,8 +68,8 @@ static ThStatus load_weights(Run *run, ThError *error) {
     if (!origin->checkpoint.root && !origin->foreign_file)
         return settings_initialise(&trainer->settings, &trainer->model, error);
     TH_TRY(model_allocate(&trainer->model, false, error));
-    return origin->foreign_file ? weights_load_path(&trainer->model.store, origin->foreign_file,
-                                                    trainer->settings.init_key, true, error)
+    return origin->foreign_file ? weights_import_path(&trainer->model, origin->foreign_file,
+                                                      trainer->settings.init_key, FIT_WHOLE, error)
                                 : state_load_weights(trainer, &origin->checkpoint, error);
 }
 

@@ -199,8 +199,8 @@ ThStatus settings_initialise(const TrainSettings *settings, Model *model, ThErro
     if (!settings->init)
         return TH_OK;
     return th_within("train.init",
-                     weights_load_path(&model->store, settings->init, settings->init_key,
-                                       settings->init_strict, error),
+                     weights_import_path(model, settings->init, settings->init_key,
+                                         settings->init_strict ? FIT_START : FIT_PARTLY, error),
                      error);
 }
 

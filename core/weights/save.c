@@ -25,8 +25,8 @@ ThStatus weights_write_like(const TensorFile *pattern, TensorSource values, Dest
                                      {NULL, changes ? to.float_dtype : entry->dtype, entry->shape},
                                      entry};
     }
-    TensorSource source = {tensors, pattern->entries.count, values.fetch, values.context,
-                           pattern->metadata};
+    TensorSource source = {tensors,        pattern->entries.count, values.fetch,
+                           values.context, pattern->metadata,      to.key};
     ThStatus status = tensor_file_write(to.path, &source, error);
     memory_free(tensors);
     return status;

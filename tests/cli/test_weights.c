@@ -112,7 +112,7 @@ static void export_changes_only_the_floats(void **state) {
     assert_int_equal(tensor_named(read_tensors("out.pt"), "count")->dtype, TH_I64);
     assert_near(weight_in("out.pt"), 125, 0);
     assert_has_facts("out.pt");
-    trainhost_refuses("no model offers", "weights export run a.pt --format diffusers");
+    trainhost_refuses("--config", "weights export out.pt a.pt --format diffusers");
     trainhost_refuses("--format takes", "weights export run a.pt --format onnx");
     trainhost_refuses("--dtype takes", "weights export run a.pt --format upstream --dtype int8");
 }

@@ -5,6 +5,7 @@
 #include "ops.h"
 #include "plugin.h"
 #include "session.h"
+#include "weights.h"
 
 /* ---- Losses and metrics ---- */
 
@@ -101,6 +102,14 @@ typedef struct ThModel {
      * "predict" section. */
     ThStatus (*predict)(const void *self, const void *options, ThSession *session, ThError *error);
     ThOptionTable predict_options;
+    /* Fits a file to the model before it is loaded: another program's layout, a pre-trained part,
+     * a table of another length. It sees every file but the checkpoint that a run resumes, so it
+     * must leave one that fits already as it is. */
+    ThStatus (*import_weights)(const void *self, ThWeights *weights, ThError *error);
+    /* Turns the model's own layout, which is "upstream", into one of `export_formats`. */
+    ThStatus (*export_weights)(const void *self, const char *format, ThWeights *weights,
+                               ThError *error);
+    const char *export_formats; /* such as "hf|diffusers" */
 } ThModel;
 
 #define TH_MODEL_PLUGIN(name, Type, options, ...)                                                  \

@@ -41,13 +41,17 @@ static inline ThTensor th_mlp(ThScope s, ThTensor x, int64_t hidden) {
     return th_trace(s, th_linear(th_scope(s, "fc2"), h, th_dim(x, -1)));
 }
 
+/* Attention over qkv [batch, tokens, 3 * width], which has all of q, then k, then v. */
+static inline ThTensor th_attend_packed(ThTensor qkv, int64_t heads, ThMask mask) {
+    qkv = th_replace_axis(qkv, -1, TH_SHAPE(3, heads, -1));
+    return th_flatten(th_attention(th_at(qkv, 2, 0), th_at(qkv, 2, 1), th_at(qkv, 2, 2), mask), 2);
+}
+
 /* For x [batch, tokens, width], with the layers "qkv" and "proj". */
 static inline ThTensor th_self_attention(ThScope s, ThTensor x, int64_t heads, ThMask mask) {
     int64_t width = th_dim(x, -1);
-    ThTensor qkv = th_linear(th_scope(s, "qkv"), x, 3 * width);
-    qkv = th_replace_axis(qkv, -1, TH_SHAPE(3, heads, -1));
-    ThTensor mixed = th_attention(th_at(qkv, 2, 0), th_at(qkv, 2, 1), th_at(qkv, 2, 2), mask);
-    return th_trace(s, th_linear(th_scope(s, "proj"), th_flatten(mixed, 2), width));
+    ThTensor mixed = th_attend_packed(th_linear(th_scope(s, "qkv"), x, 3 * width), heads, mask);
+    return th_trace(s, th_linear(th_scope(s, "proj"), mixed, width));
 }
 
 /* Zeroes a share of the elements in training, scaling up the rest. The draw is "<scope>.mask". */
@@ -56,6 +60,15 @@ static inline ThTensor th_dropout(ThScope s, ThTensor x, double rate) {
         return x;
     ThTensor dropped = th_less(th_uniform(s, "mask", th_shape(x)), th_scalar(s, rate));
     return th_select(dropped, th_like(x, 0), th_scale(x, rate < 1 ? 1 / (1 - rate) : 0));
+}
+
+/* Stochastic depth: as th_dropout, but of whole samples. The draw is "<scope>.keep". */
+static inline ThTensor th_drop_path(ThScope s, ThTensor x, double rate) {
+    if (!th_training(s) || rate == 0)
+        return x;
+    ThShape each = {th_rank(x), {th_dim(x, 0), 1, 1, 1, 1, 1, 1, 1}};
+    ThTensor kept = th_less_equal(th_scalar(s, rate), th_uniform(s, "keep", each));
+    return th_mul(x, th_select(kept, th_scalar(s, rate < 1 ? 1 / (1 - rate) : 0), th_scalar(s, 0)));
 }
 
 /* A flag for th_when that is set with the given probability. */

@@ -1,0 +1,123 @@
+/* weights export: a model's weights in the layout that another program loads. */
+#include "cli/weights.h"
+#include "model/weights.h"
+#include "support/message.h"
+#include "weights/locate.h"
+
+typedef struct Export {
+    const char *format;
+    Path path;
+    Destination to;
+    bool is_folder;
+    TensorFile file;
+    Model model;
+    Adaptation adaptation;
+} Export;
+
+static bool is_listed(const char *word, const char *words) {
+    return words && strstr(path_format("|%s|", words).text, path_format("|%s|", word).text);
+}
+
+/* Libraries load a folder, so that is what a name without a known ending means for them. */
+static ThStatus read_destination(Export *job, const Arguments *arguments, ThError *error) {
+    const char *out = arguments->inputs.items[1];
+    job->is_folder = strcmp(job->format, "upstream") != 0 &&
+                     (path_is_folder(out) || tensor_file_check_ending(out, error) != TH_OK);
+    job->path = path_format(job->is_folder ? "%s/model.safetensors" : "%s", out);
+    if (job->is_folder && path_exists(path_format("%s/metrics.csv", out).text))
+        return th_refuse(error, "%s is a run's folder; export to a new one", out);
+    TH_TRY(destination_read(&job->to, job->path.text, arguments, error));
+    job->to.key = argument(arguments, "--under");
+    if (job->to.key && path_has_ending(job->path.text, ".safetensors"))
+        return th_refuse(error, "--under needs a PyTorch file; end the output's name in .pt");
+    return TH_OK;
+}
+
+static bool names_model(const Host *host) {
+    return json_object_get(json_object_get(host->config.root, "model"), "plugin");
+}
+
+static ThStatus adapt(Export *job, Host *host, ThError *error) {
+    TH_TRY(weights_read_facts(&job->file, host, error));
+    TH_TRY(weights_read_model(&job->file, host, error));
+    if (!names_model(host))
+        return th_refuse(error, "%s does not say which model it is of; give its --config",
+                         job->file.input.path);
+    host->device = "reference"; /* nothing is computed */
+    TH_TRY(model_open_like(&job->model, host, NULL, error));
+    const Plugin *plugin = job->model.instance.plugin;
+    bool is_own = !strcmp(job->format, "upstream");
+    if (!is_own &&
+        !(plugin->model.export_weights && is_listed(job->format, plugin->model.export_formats)))
+        return th_refuse(error, "the model %s has no layout for --format %s; use --format upstream",
+                         plugin->name, job->format);
+    TH_TRY(weights_adapt(&job->model, &job->file, &job->adaptation, error));
+    if (is_own)
+        return TH_OK;
+    /* What Hugging Face's libraries look for; ours would describe another layout. */
+    json_decref(job->adaptation.file.metadata);
+    if (!(job->adaptation.file.metadata = json_pack("{s:s}", "format", "pt")))
+        return th_out_of_memory(error);
+    return adaptation_export(&job->adaptation, job->format, error);
+}
+
+/* Beside a file that was named, one of that name is somebody else's, such as a run's config. */
+static ThStatus write_attachment(const Export *job, Attachment attachment, bool may_replace,
+                                 ThError *error) {
+    Path path = path_format("%s/%s", path_folder(job->path.text).text, attachment.file_name);
+    if (path_exists(path.text) && !(job->is_folder && may_replace)) {
+        message(TH_WARNING, "%s is left as it is; export to a new folder to get one that fits",
+                path.text);
+        return TH_OK;
+    }
+    TH_TRY(file_write(path.text, attachment.text, (int64_t)strlen(attachment.text), error));
+    puts(path.text);
+    return TH_OK;
+}
+
+static ThStatus export(Export *job, Host *host, const Arguments *arguments, ThError *error) {
+    if (!is_listed(job->format, "upstream|hf|diffusers|peft"))
+        return th_refuse(error, "--format takes upstream, hf, diffusers or peft, not \"%s\"",
+                         job->format);
+    if (arguments->inputs.count != 2)
+        return th_refuse(error, "name the weights to read and the file to write; see --help");
+    TH_TRY(read_destination(job, arguments, error));
+    TH_TRY(weights_open(&job->file, arguments->inputs.items[0], argument(arguments, "--use"),
+                        argument(arguments, "--key"), error));
+    bool needs_model = strcmp(job->format, "upstream") != 0 || names_model(host);
+    if (needs_model)
+        TH_TRY(adapt(job, host, error));
+    TH_TRY(weights_copy(needs_model ? &job->adaptation.file : &job->file, job->to, error));
+    puts(job->to.path);
+    for (int64_t i = 0; i < job->adaptation.attachments.count; i++)
+        TH_TRY(write_attachment(job, job->adaptation.attachments.items[i],
+                                argument(arguments, "--overwrite"), error));
+    return TH_OK;
+}
+
+static ThStatus run(Host *host, const Arguments *arguments, ThError *error) {
+    Export job = {.format = argument(arguments, "--format")};
+    ThStatus status = export(&job, host, arguments, error);
+    adaptation_free(&job.adaptation);
+    model_close(&job.model);
+    tensor_file_close(&job.file);
+    return status;
+}
+
+const Command weights_export_command = {
+    .name = "weights export",
+    .summary = "Writes weights as another program loads them",
+    .inputs = "WEIGHTS OUT",
+    .example = "weights export runs/demo model.pt --format upstream --use ema --dtype bfloat16",
+    .flags = (const Flag[]){{"--format", "NAME",
+                             "upstream (the model's own state dict), hf, diffusers or peft",
+                             .required = true},
+                            {"--under", "KEY", "Puts the state dict under this key, such as model"},
+                            DTYPE_FLAG,
+                            USE_FLAG,
+                            KEY_FLAG,
+                            OVERWRITE_FLAG,
+                            {0}},
+    .uses_config = true,
+    .run = run,
+};
