@@ -1,5 +1,7 @@
 #include "graph/graph.h"
 
+#include <trainhost/convolution.h>
+
 #include "formats/convert.h"
 #include "graph/submodels.h"
 
@@ -105,6 +107,10 @@ static void sign_node(Graph *graph, const Node *node) {
                           a->flags};
     memcpy(&words[10], &a->value, sizeof a->value);
     int64_t count = append_shape(words, 11, &a->shape);
+    if (th_op_is_convolution(node->code) || node->code == TH_OP_CUSTOM) {
+        memcpy(&words[count], &a->window, sizeof a->window);
+        count += th_ceil_div(sizeof a->window, sizeof *words);
+    }
     for (int64_t i = 0; i < TH_MAX_OUTPUTS; i++) {
         if (!th_present(node->outputs[i]))
             continue;

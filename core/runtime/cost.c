@@ -1,3 +1,5 @@
+#include <trainhost/convolution.h>
+
 #include "runtime/plan.h"
 
 static double count_of(const ThView *view) {
@@ -9,6 +11,10 @@ static double operations_of(const ThCall *call) {
     const ThView *in = call->inputs;
     if (call->op == TH_OP_MATMUL || call->op == TH_OP_LINEAR)
         return 2 * count_of(call->outputs) * (double)in[0].shape.dims[in[0].shape.rank - 1];
+    if (th_op_is_convolution(call->op)) {
+        ThConvolution c = th_convolution_of(call);
+        return 2 * (double)(c.batch * c.outputs) * (double)(c.groups * c.out * c.in * c.taps);
+    }
     if (call->op != TH_OP_ATTENTION && call->op != TH_OP_ATTENTION_GRAD)
         return 0;
     double sequences = in[3].dtype ? count_of(&in[3]) - 1 : 1;

@@ -80,6 +80,6 @@ typedef struct CaseList {
 } CaseList;
 
 extern const CaseList elementwise_cases, primitive_cases, fused_cases, attention_cases,
-    worked_cases;
+    convolution_cases, worked_cases;
 
 #endif

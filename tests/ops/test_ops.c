@@ -7,8 +7,8 @@ typedef struct Backend {
     const char *excuse; /* a refusal with these words means that the machine lacks it */
 } Backend;
 
-static const CaseList *const lists[] = {&elementwise_cases, &primitive_cases, &fused_cases,
-                                        &attention_cases, &worked_cases};
+static const CaseList *const lists[] = {&elementwise_cases, &primitive_cases,   &fused_cases,
+                                        &attention_cases,   &convolution_cases, &worked_cases};
 
 static Rigs rigs;
 

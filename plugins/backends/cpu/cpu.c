@@ -12,7 +12,8 @@ static const ThOption options[] = {
               .range = "auto|avx512|avx2|portable"),
 };
 
-#define KERNELS_OF(isa) ((Kernels){&isa##_maps, &isa##_matrices, &isa##_rows, &isa##_attention})
+#define KERNELS_OF(isa)                                                                            \
+    ((Kernels){&isa##_maps, &isa##_matrices, &isa##_rows, &isa##_attention, isa##_correlate})
 
 /* Without tables if this processor cannot run them. */
 static Kernels find_kernels(int64_t isa) {
@@ -91,6 +92,9 @@ static const Op *find_op(ThOpCode code) {
     case TH_OP_SUM_SQUARES: return &reduce_op;
     case TH_OP_MATMUL:
     case TH_OP_LINEAR: return &matmul_op;
+    case TH_OP_CONVOLUTION:
+    case TH_OP_CONVOLUTION_INPUT_GRAD:
+    case TH_OP_CONVOLUTION_WEIGHT_GRAD: return &convolution_op;
     case TH_OP_CONCAT: return &concat_op;
     case TH_OP_GATHER: return &gather_op;
     case TH_OP_SCATTER_ADD: return &scatter_add_op;

@@ -3,6 +3,8 @@
 #ifndef CPU_CPU_H
 #define CPU_CPU_H
 
+#include <stdatomic.h>
+
 #include <trainhost/backend.h>
 
 #include "pool.h"
@@ -10,12 +12,15 @@
 
 /* Enough elements of light work to be worth handing to another thread. */
 enum { TASK_ELEMENTS = 8192 };
+/* Likewise, multiplications. */
+enum { TASK_PRODUCTS = 1 << 18 };
 
 typedef struct Kernels {
     const MapKernels *maps;
     const MatrixKernels *matrices;
     const RowKernels *rows;
     const AttentionKernels *attention;
+    Correlate *correlate;
 } Kernels;
 
 typedef struct Cpu {
@@ -37,11 +42,16 @@ typedef struct Op {
 extern const Op elementwise_op, adamw_op, concat_op, random_op; /* elementwise.c */
 extern const Op reduce_op;                                      /* reduce.c */
 extern const Op matmul_op;                                      /* matmul.c */
+extern const Op convolution_op;                                 /* convolution.c */
 extern const Op gather_op, scatter_add_op, argsort_op;          /* indexing.c */
 extern const Op softmax_op, grouped_op, rope_op;                /* rowwise.c */
 extern const Op attention_op;                                   /* attention.c */
 
 /* Finds the way to keep oneDNN on the thread that calls it. */
 ThStatus matmul_start(Cpu *cpu, ThError *error);
+/* On the calling thread. `a` and `b` each need a stride of 1, and the depth cannot be 0. A failure
+ * is left for check_onednn. */
+void multiply_with_onednn(const Cpu *cpu, const Product *product, atomic_int *failure);
+ThStatus check_onednn(int failure, ThError *error);
 
 #endif

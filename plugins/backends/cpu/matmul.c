@@ -1,6 +1,5 @@
 /* Matrix products, cut into tiles of the output that one thread computes each. */
 #include <dlfcn.h>
-#include <stdatomic.h>
 
 #include <dnnl.h>
 #include <trainhost/scalar.h>
@@ -11,7 +10,6 @@
 enum {
     TILE_ROWS = 256,
     TILE_COLUMNS = 384,
-    TASK_PRODUCTS = 1 << 18, /* the multiplications that are worth another thread */
 };
 
 typedef struct Matmul {
@@ -119,18 +117,22 @@ static void start_from_addend(const Product *p) {
                (size_t)p->columns * sizeof(float));
 }
 
-static void multiply_with_onednn(const Matmul *m, const Product *p) {
-    BlasLayout a = blas_layout(m->a, m->rows, m->depth),
-               b = blas_layout(m->b, m->depth, m->columns);
-    if (m->cpu->set_openmp_threads)
-        m->cpu->set_openmp_threads(1); /* a setting of each thread */
-    if (p->addend.data)
+void multiply_with_onednn(const Cpu *cpu, const Product *p, atomic_int *failure) {
+    BlasLayout a = blas_layout(p->a, p->rows, p->depth),
+               b = blas_layout(p->b, p->depth, p->columns);
+    if (cpu->set_openmp_threads)
+        cpu->set_openmp_threads(1); /* a setting of each thread */
+    if (p->addend.data && p->addend.data != p->out.data)
         start_from_addend(p);
     dnnl_status_t status = dnnl_sgemm(a.transposed, b.transposed, p->rows, p->columns, p->depth, 1,
                                       p->a.data, a.leading, p->b.data, b.leading,
-                                      p->addend.data ? 1 : 0, p->out.data, m->columns);
+                                      p->addend.data ? 1 : 0, p->out.data, p->out.row_stride);
     if (status != dnnl_success)
-        *m->failure = (int)status;
+        *failure = (int)status;
+}
+
+ThStatus check_onednn(int failure, ThError *error) {
+    return failure ? th_fail(error, "oneDNN failed with status %d", failure) : TH_OK;
 }
 
 /* Where a tile starts in each tensor. */
@@ -175,7 +177,7 @@ static void tile_task(const void *job, int64_t task, int64_t thread) {
     if (m->depth == 0)
         m->cpu->kernels.matrices->multiply(&p);
     else
-        multiply_with_onednn(m, &p);
+        multiply_with_onednn(m->cpu, &p, m->failure);
 }
 
 static ThStatus launch_matmul(const Cpu *cpu, const ThCall *call, ThError *error) {
@@ -185,7 +187,7 @@ static ThStatus launch_matmul(const Cpu *cpu, const ThCall *call, ThError *error
     size_tiles(&m);
     Pool *pool = m.batches * m.rows * m.columns * m.depth >= TASK_PRODUCTS ? cpu->pool : NULL;
     pool_run(pool, m.batches * m.row_tiles * m.column_tiles, tile_task, &m);
-    return failure ? th_fail(error, "oneDNN failed with status %d", failure) : TH_OK;
+    return check_onednn(failure, error);
 }
 
 const Op matmul_op = {launch_matmul, prepare_matmul};

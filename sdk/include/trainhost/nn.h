@@ -18,6 +18,17 @@ static inline ThTensor th_linear(ThScope s, ThTensor x, int64_t out) {
     return th_linear_with(s, x, out, th_xavier(th_dim(x, -1), out));
 }
 
+/* A convolution with a bias, for x [batch, space..., in]. It starts as PyTorch's does.
+ *     th_conv(s, x, 64, TH_SHAPE(3, 3), (ThWindow){.stride = {2, 2}}) */
+static inline ThTensor th_conv(ThScope s, ThTensor x, int64_t out, ThShape taps, ThWindow window) {
+    ThShape shape = {2 + taps.rank, {out, th_dim(x, -1) / th_max_int(window.groups, 1)}};
+    for (int64_t i = 0; i < th_min_int(taps.rank, TH_MAX_RANK - 2); i++)
+        shape.dims[2 + i] = taps.dims[i];
+    ThInit init = TH_UNIFORM(1 / sqrt((double)(shape.dims[1] * th_shape_count(&taps))));
+    ThTensor weight = th_param(s, "weight", shape, init);
+    return th_trace(s, th_convolve(x, weight, th_param(s, "bias", TH_SHAPE(out), init), window));
+}
+
 static inline ThTensor th_embedding(ThScope s, ThTensor index, int64_t rows, int64_t width,
                                     ThInit init) {
     return th_trace(s, th_take(th_param(s, "weight", TH_SHAPE(rows, width), init), 0, index));

@@ -5,6 +5,16 @@
 
 #include "base.h"
 
+#define TH_SPACE_AXES 3
+
+/* How a convolution slides, for each of its axes of space in order. A stride, dilation or number of
+ * groups that is left at 0 counts as 1. */
+typedef struct ThWindow {
+    int32_t stride[TH_SPACE_AXES], dilation[TH_SPACE_AXES];
+    int32_t before[TH_SPACE_AXES], after[TH_SPACE_AXES]; /* zeros of padding */
+    int32_t groups;
+} ThWindow;
+
 /* An op's fixed arguments. They are part of a plan's identity, so a value that changes from step
  * to step belongs in an input instead. */
 typedef struct ThAttributes {
@@ -13,6 +23,7 @@ typedef struct ThAttributes {
     double value;
     ThDtype dtype;
     uint32_t flags;
+    ThWindow window;
 } ThAttributes;
 
 typedef int32_t ThOpCode;
@@ -88,6 +99,10 @@ enum {
     /* weight, m, v, gradient, settings -> weight, m, v: see th_adamw. Elementwise but for
        `settings`. */
     TH_OP_ADAMW = 141,
+    /* These three take `window`. convolution.h works out their sizes. */
+    TH_OP_CONVOLUTION = 142,             /* x, weight, [bias]: see th_convolve */
+    TH_OP_CONVOLUTION_INPUT_GRAD = 143,  /* dy, weight -> dx, of `shape` */
+    TH_OP_CONVOLUTION_WEIGHT_GRAD = 144, /* x, dy -> dweight, of `shape` */
 
     TH_OP_CUSTOM = 255, /* a plugin's own: see custom_op.h */
 };

@@ -328,6 +328,13 @@ static inline ThTensor th_affine(ThTensor x, ThTensor weight, ThTensor bias) {
     return th_op(TH_OP_LINEAR, TH_TENSORS(x, weight, bias), (ThAttributes){.flags = 0});
 }
 
+/* PyTorch's conv1d, conv2d and conv3d, but with the channels last: x is [batch, space..., in] and
+ * the result [batch, space..., out]. The weight is [out, in / groups, taps...], and bias [out]
+ * optional. */
+static inline ThTensor th_convolve(ThTensor x, ThTensor weight, ThTensor bias, ThWindow window) {
+    return th_op(TH_OP_CONVOLUTION, TH_TENSORS(x, weight, bias), (ThAttributes){.window = window});
+}
+
 /* `scale` and `shift` are optional, and [width] or [groups, width]. The rows of x fall into that
  * many equal runs, or into those that start at `segments`, int32 [groups + 1] from 0 to the number
  * of rows. So one op is a plain layer norm, or one modulated for each sample of a packed batch. */

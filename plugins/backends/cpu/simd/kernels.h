@@ -72,6 +72,24 @@ typedef struct MatrixKernels {
     void (*fold_columns)(Fold fold, double *out, Matrix x, int64_t rows, int64_t columns);
 } MatrixKernels;
 
+/* ---- correlation.c: one line of a depthwise convolution ---- */
+
+/* Rows that stand for positions `step` apart. */
+typedef struct Comb {
+    Matrix rows;
+    int64_t count, step;
+} Comb;
+
+/* In each column, sums[i] += factors[k] * source[offset + i * sums.step + k * factors.step] for all
+ * k. The source is zero outside its rows. */
+typedef struct Correlation {
+    Comb sums, factors;
+    Matrix source;
+    int64_t sources, offset, columns;
+} Correlation;
+
+typedef void Correlate(const Correlation *correlation);
+
 /* ---- rows.c: ops on whole rows ---- */
 
 /* A position among rows that are evenly spaced within runs, as the heads of each token are. */
@@ -151,6 +169,7 @@ typedef struct AttentionKernels {
 #define DECLARE_KERNELS(isa)                                                                       \
     extern const MapKernels isa##_maps;                                                            \
     extern const MatrixKernels isa##_matrices;                                                     \
+    Correlate isa##_correlate;                                                                     \
     extern const RowKernels isa##_rows;                                                            \
     extern const AttentionKernels isa##_attention
 
