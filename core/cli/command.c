@@ -64,7 +64,9 @@ ThStatus arguments_parse(Arguments *arguments, const Command *command, int count
         else if (takes_flags && word[0] == '-' && word[1])
             TH_TRY(parse_flag(arguments, command, count, words, &at, error));
         else if (!command->inputs)
-            return th_refuse(error, "%s does not take \"%s\"; see --help", command->name, word);
+            return th_refuse(
+                error, "%s does not take \"%s\"; a command comes before its options, see --help",
+                command->name, word);
         else if (!LIST_PUSH(arguments->inputs, word))
             return th_out_of_memory(error);
     }
@@ -113,8 +115,8 @@ ThStatus command_open_weights(TensorFile *file, Host *host, const Arguments *arg
 }
 
 void command_print_help(const Command *command) {
-    printf("%s.\n\nUsage: trainhost %s [OPTION...] %s\n\n", command->summary, command->name,
-           command->inputs ? command->inputs : "");
+    printf("%s.\n\nUsage: trainhost %s [OPTION...]%s%s\n\n", command->summary, command->name,
+           command->inputs ? " " : "", command->inputs ? command->inputs : "");
     const Flag *flag;
     for (int64_t i = 0; (flag = flag_at(command, i)); i++)
         printf("  %-24s %s%s\n",

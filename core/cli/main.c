@@ -61,6 +61,9 @@ static ThStatus find_command(int count, char **words, const Command **command, i
             return TH_OK;
         suggestion_offer(&suggestion, commands[i]->name);
     }
+    if (path_has_ending(words[0], ".json"))
+        return th_refuse(error, "there is no command \"%s\"; to train, write --config %s", words[0],
+                         words[0]);
     const char *hint = suggestion_hint(&suggestion);
     return th_refuse(error, "there is no command \"%s\"%s", suggestion.wrong,
                      hint[0] ? hint : "; see --help");
@@ -95,6 +98,10 @@ static ThStatus run_command(const Command *command, const Arguments *arguments, 
 }
 
 static ThStatus run(int count, char **words, ThError *error) {
+    if (!strcmp(words[0], "help") && count > 1) { /* help COMMAND is COMMAND --help */
+        memmove(words, words + 1, (size_t)(count - 1) * sizeof *words);
+        words[count - 1] = "--help";
+    }
     if (!strcmp(words[0], "--help") || !strcmp(words[0], "-h") || !strcmp(words[0], "help")) {
         print_overview(stdout);
         return TH_OK;

@@ -101,6 +101,8 @@ static ThStatus run(Host *host, const Arguments *arguments, ThError *error) {
     ThStatus status = trainer_open(&trainer, host, has_data, error);
     if (status == TH_OK && !has_data)
         message(TH_INFO, "no data is at hand: planning with the shapes that the config declares");
+    if (status == TH_OK && trainer.settings.init && !path_exists(trainer.settings.init))
+        message(TH_WARNING, "train.init: there is no %s", trainer.settings.init);
     if (status == TH_OK)
         status = report(&trainer, has_data, argument(arguments, "--json") != NULL, error);
     trainer_close(&trainer);

@@ -109,6 +109,10 @@ static ThStatus get_or_make(Config *config, const char *name, json_t *(*make)(vo
 
 ThStatus config_section(Config *config, const char *name, json_t **section, ThError *error) {
     TH_TRY(get_or_make(config, name, json_object, section, error));
+    if (json_is_string(*section))
+        return th_refuse(
+            error, "%s: expected an object, but found %s; a plugin is chosen with {\"plugin\": %s}",
+            name, json_brief(*section).text, json_brief(*section).text);
     if (!json_is_object(*section))
         return th_refuse(error, "%s: expected an object, {...}, but found %s", name,
                          json_brief(*section).text);

@@ -176,6 +176,14 @@ static Path key_name(Section section, const char *key) {
     return path_format("%s%s%s", section.name, section.name[0] ? "." : "", key);
 }
 
+/* Under which name `trainhost plugins` describes a section that names no plugin. */
+static const char *help_topic(Section section) {
+    const json_t *model = json_object_get(json_object_get(section.config->root, "model"), "plugin");
+    if (!strcmp(section.name, "predict") && json_is_string(model))
+        return json_string_value(model);
+    return strstr(section.name, ".groups.") ? "groups" : section.name;
+}
+
 static ThStatus check_key(Section section, const ThOptionTable *table, const char *key,
                           ThError *error) {
     Suggestion suggestion = {.wrong = key};
@@ -193,10 +201,15 @@ static ThStatus check_key(Section section, const ThOptionTable *table, const cha
     }
     const char *hint = suggestion_hint(&suggestion);
     const char *plugin = json_string_value(json_object_get(section.json, "plugin"));
-    if (!hint[0] && plugin)
-        return th_refuse(error, "%s: unknown key; `trainhost plugins %s` lists the keys",
-                         key_name(section, key).text, plugin);
-    return th_refuse(error, "%s: unknown key%s", key_name(section, key).text, hint);
+    if (hint[0])
+        return th_refuse(error, "%s: unknown key%s", key_name(section, key).text, hint);
+    if (!section.name[0])
+        return th_refuse(error,
+                         "%s: unknown key; most keys belong in a section, as in train.steps "
+                         "or optimizer.lr, and `trainhost plugins` lists the sections",
+                         key);
+    return th_refuse(error, "%s: unknown key; `trainhost plugins %s` lists the keys",
+                     key_name(section, key).text, plugin ? plugin : help_topic(section));
 }
 
 ThStatus options_read(Section section, const ThOptionTable *table, void *target, Pool *pool,

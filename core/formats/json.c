@@ -58,6 +58,28 @@ static void blank_extensions(char *text) {
     }
 }
 
+/* For the habits that people bring from Windows, Python and YAML. */
+static const char *cure_of(const json_error_t *fault, const char *text) {
+    static const char *const cures[][2] = {
+        {"invalid escape", "; write each backslash twice, or use / in a path"},
+        {"near '''", "; use double quotes"},
+        {"near 'True'", "; write true"},
+        {"near 'False'", "; write false"},
+        {"near 'None'", "; write null"},
+        {"near '.'", "; write a 0 before the point"},
+        {"expected near '\"", "; a comma or a colon may be missing before it"},
+        {"near end of file", "; the file is cut short, or a bracket is not closed"},
+    };
+    if (json_error_code(fault) == json_error_invalid_utf8)
+        return "; save it as UTF-8";
+    if (!strchr("{[", text[strspn(text, " \t\r\n")]))
+        return "; JSON starts with {, and YAML and TOML are not read";
+    for (int64_t i = 0; i < TH_COUNT(cures); i++)
+        if (strstr(fault->text, cures[i][0]))
+            return cures[i][1];
+    return "";
+}
+
 static ThStatus parse(const char *path, char *text, int64_t length, json_t **value,
                       ThError *error) {
     if (memchr(text, 0, (size_t)length))
@@ -65,14 +87,15 @@ static ThStatus parse(const char *path, char *text, int64_t length, json_t **val
     if (!strncmp(text, "\xef\xbb\xbf", 3))
         text += 3;
     blank_extensions(text);
+    if (!text[strspn(text, " \t\r\n")])
+        return th_refuse(error, "%s is empty; it should hold JSON", path);
     json_error_t fault = {0};
     if ((*value = json_loads(text, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &fault)))
         return TH_OK;
     if (json_ran_out(&fault))
         return th_out_of_memory(error);
-    return th_refuse(
-        error, "%s:%d:%d: not valid JSON: %s%s", path, fault.line, fault.column, fault.text,
-        json_error_code(&fault) == json_error_invalid_utf8 ? "; save it as UTF-8" : "");
+    return th_refuse(error, "%s:%d:%d: not valid JSON: %s%s", path, fault.line, fault.column,
+                     fault.text, cure_of(&fault, text));
 }
 
 ThStatus json_read_file(const char *path, json_t **value, ThError *error) {

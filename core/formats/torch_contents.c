@@ -88,7 +88,8 @@ static ThStatus add_view(Walk *walk, const Pickled *arguments, ThDtype dtype, co
     const Storage *storage = &walk->storages->list.items[index];
     int64_t first = bytes ? arguments->items[OFFSET]->integer : 0;
     int64_t reach = strided_reach(&entry.shape, strides);
-    if (first < 0 || reach < 0 || reach > storage->bytes / th_dtype_size(dtype) - first)
+    int64_t stored = storage->bytes / th_max_int(th_dtype_size(dtype), 1);
+    if (first < 0 || reach < 0 || reach > stored - first)
         return th_refuse(walk->error, "the tensor \"%s\" reaches outside its data", walk->name);
     if (th_shape_count(&entry.shape) > th_max_int(reach, MOST_BROADCAST_ELEMENTS))
         return th_refuse(walk->error, "the tensor \"%s\" is expanded past the limit of %d elements",

@@ -152,11 +152,13 @@ static ThStatus apply_custom(Application *a, ThTensor *outputs, ThError *error) 
 
 /* The newest input: a layer's weight, for one, is newer than what flows into the layer. */
 static ThTensor newest_of(const ThTensor *inputs, int64_t count) {
-    ThTensor newest = TH_NONE;
-    for (int64_t i = 0; i < count; i++)
-        if (th_present(inputs[i]) && (!th_present(newest) || inputs[i].id > newest.id))
-            newest = inputs[i];
-    return newest;
+    int64_t newest = 0;
+    while (!th_present(inputs[newest])) /* the call came through one that is present */
+        newest++;
+    for (int64_t i = newest + 1; i < count; i++)
+        if (th_present(inputs[i]) && inputs[i].id > inputs[newest].id)
+            newest = i;
+    return inputs[newest];
 }
 
 static ThStatus check_and_apply(Application *a, ThTensor *outputs, ThError *error) {

@@ -35,6 +35,8 @@ Path path_absolute(const char *base, const char *path) {
         folder = path_format("%s/..", folder.text);
     if (strcmp(folder.text, base) != 0 && realpath(folder.text, resolved.text))
         folder = resolved;
+    if (!strcmp(path, "."))
+        return without_closing_slashes(folder);
     const char *prefix = strcmp(folder.text, "/") != 0 ? folder.text : "";
     return without_closing_slashes(path_format("%s/%s", prefix, path));
 }

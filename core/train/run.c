@@ -108,6 +108,17 @@ static ThStatus load_state(Run *run, ThError *error) {
     return TH_OK;
 }
 
+/* It names its own folder as ".", so that it still continues a run that was moved or copied. */
+static ThStatus write_config(const Run *run, ThError *error) {
+    json_t *config = json_copy(run->trainer.host->config.root);
+    ThStatus status =
+        json_object_set_new(config, "output", json_string(".")) == 0
+            ? json_write_file(path_format("%s/config.json", run->output).text, config, error)
+            : th_out_of_memory(error);
+    json_decref(config);
+    return status;
+}
+
 static ThStatus take_folder(Run *run, ThError *error) {
     Trainer *trainer = &run->trainer;
     const Manifest *checkpoint = &run->origin.checkpoint;
@@ -115,8 +126,7 @@ static ThStatus take_folder(Run *run, ThError *error) {
     TH_TRY(lock_take(&run->lock, run->output, error));
     TH_TRY(lock_sign(&run->lock, run->output, error));
     TH_TRY(origin_clear_folder(&run->origin, run->output, run->request.overwrite, error));
-    TH_TRY(json_write_file(path_format("%s/config.json", run->output).text,
-                           trainer->host->config.root, error));
+    TH_TRY(write_config(run, error));
     Path earlier = path_folder(checkpoint->folder.text);
     return journal_open(&trainer->journal, &trainer->progress, saved_part(run, "journal"),
                         checkpoint->root ? earlier.text : NULL, error);

@@ -19,7 +19,9 @@ static ThStatus verify_checkpoint(const char *folder, const char *name, bool *is
     ThStatus status = manifest_read(&manifest, folder, error);
     bool lacks_file = status == TH_OK && !manifest_lists(&manifest, name);
     if (lacks_file)
-        status = th_refuse(error, "%s has no %s; check --use", folder, name);
+        status =
+            th_refuse(error, "%s has no %s; --use takes model, or an averager that the run had",
+                      folder, name);
     else if (status == TH_OK)
         status = manifest_verify(&manifest, name, error);
     *is_damaged = status == TH_BAD_INPUT && !lacks_file && !manifest.is_too_new;

@@ -46,7 +46,12 @@ static void bad_settings_are_refused(void **state) {
         {"--set optimizer.learning_rate=1", "did you mean \"lr\"?"},
         {"--set train.stpes=1", "train.stpes: unknown key; did you mean \"steps\"?"},
         {"--set loggers.0.evrey=1", "loggers.0.evrey: unknown key"},
-        {"--set predict.width=1", "predict.width: unknown key"},
+        {"--set predict.width=1", "predict.width: unknown key; `trainhost plugins line` lists"},
+        {"--set train.lr=1", "train.lr: unknown key; `trainhost plugins train` lists"},
+        {"--set optimizer.groups.0.size=1", "`trainhost plugins groups` lists"},
+        {"--set lr=1", "lr: unknown key; most keys belong in a section"},
+        {"--set model=mlp", "a plugin is chosen with {\"plugin\": \"mlp\"}"},
+        {"plan", "a command comes before its options"},
         {"--set train.steps=many", "train.steps: expected a whole number, but found \"many\""},
         {"--set train.batch_size=1.5", "expected a whole number"},
         {"--set train.batch_size=0", "train.batch_size: must lie in"},
@@ -87,6 +92,7 @@ static void bad_settings_are_refused(void **state) {
     for (int64_t i = 0; i < TH_COUNT(cases); i++)
         trainhost_refuses(cases[i][1], "--config run.json %s", cases[i][0]);
     trainhost_refuses("did you mean \"predict\"?", "perdict");
+    trainhost_refuses("write --config run.json", "run.json");
     trainhost_refuses("grad needs --batch", "grad --config run.json");
 }
 
@@ -98,6 +104,24 @@ static void broken_files_are_refused_with_their_line(void **state) {
     trainhost_refuses("duplicate", "--config run.json");
     write_text("run.json", "[]");
     trainhost_refuses("must hold a JSON object", "--config run.json");
+}
+
+static void habits_from_other_formats_get_their_cure(void **state) {
+    const char *cases[][2] = {
+        {"", "run.json is empty"},
+        {"{\"output\": \"C:\\data\"}", "write each backslash twice"},
+        {"{'seed': 1}", "use double quotes"},
+        {"{\"seed\": True}", "write true"},
+        {"{\"seed\": None}", "write null"},
+        {"{\"seed\": .5}", "write a 0 before the point"},
+        {"{\"seed\": 1\n\"device\": 2}", "a comma or a colon may be missing"},
+        {"{\"model\": {}", "a bracket is not closed"},
+        {"# a run\nseed: 1\n", "YAML and TOML are not read"},
+    };
+    for (int64_t i = 0; i < TH_COUNT(cases); i++) {
+        write_text("run.json", cases[i][0]);
+        trainhost_refuses(cases[i][1], "--config run.json");
+    }
 }
 
 static void configs_may_be_written_as_people_do(void **state) {
@@ -125,6 +149,20 @@ static void the_filled_in_config_repeats_the_run(void **state) {
     assert_true(files_equal("first/model.safetensors", "second/model.safetensors"));
 }
 
+static void the_filled_in_config_continues_a_moved_run(void **state) {
+    train_line("");
+    assert_int_equal(rename("run", "moved"), 0);
+    assert_contains(trainhost_ok("--config moved/config.json --set train.steps=6").err,
+                    "moved/checkpoint-4");
+    assert_true(path_exists("moved/checkpoint-6"));
+    assert_false(path_exists("run"));
+}
+
+static void plan_notices_missing_weights(void **state) {
+    assert_contains(trainhost_ok("plan " MLP " --set train.init=none.pt").err,
+                    "warning: train.init: there is no");
+}
+
 static void help_comes_from_the_declarations(void **state) {
     assert_contains(trainhost_ok("plugins").out, "optimizer    adamw");
     assert_contains(trainhost_ok("plugins adamw").out,
@@ -134,6 +172,7 @@ static void help_comes_from_the_declarations(void **state) {
     const char *commands[] = {"train", "plan", "eval", "grad", "predict", "data", "plugins"};
     for (int64_t i = 0; i < TH_COUNT(commands); i++)
         assert_contains(trainhost_ok("%s --help", commands[i]).out, "Example:\n  trainhost ");
+    assert_contains(trainhost_ok("help weights list").out, "Usage: trainhost weights list");
 }
 
 int main(void) {
@@ -143,9 +182,12 @@ int main(void) {
         SCRATCH_TEST(a_plugin_in_the_working_directory_wins),
         SCRATCH_TEST(bad_settings_are_refused),
         SCRATCH_TEST(broken_files_are_refused_with_their_line),
+        SCRATCH_TEST(habits_from_other_formats_get_their_cure),
         SCRATCH_TEST(configs_may_be_written_as_people_do),
         SCRATCH_TEST(paths_start_where_they_were_written),
         SCRATCH_TEST(the_filled_in_config_repeats_the_run),
+        SCRATCH_TEST(the_filled_in_config_continues_a_moved_run),
+        SCRATCH_TEST(plan_notices_missing_weights),
         SCRATCH_TEST(help_comes_from_the_declarations),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -62,8 +62,8 @@ static void data_that_does_not_fit_is_refused(void **state) {
 static void back_ends_agree_on_other_shapes(void **state) {
     const char *variants[] = {
         "--set train.batch_size=3 --set dataset.width=48",
-        "--set train.batch_size=1 --set train.accumulate=4 --set model.num_layers=0 --set "
-        "model.cfg_rate=1",
+        ("--set train.batch_size=1 --set train.accumulate=4 --set model.num_layers=0 "
+         "--set model.cfg_rate=1"),
         "--set model.frame_per_unit=2 --set dataset.frames=6 --set model.num_single_layers=0",
         "--set model.use_temporal_pyramid=false --set model.pixel_patch=1 --set dataset.height=8",
         "--set dataset.frames=1 --set model.sample_ratios=[0,1,1]"};

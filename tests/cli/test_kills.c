@@ -15,7 +15,8 @@
                   "--set validation.fraction=0.1 --set validation.every=7 --threads 2"
 
 static void survives_kills(const char *arguments) {
-    int64_t wanted = getenv("KILLS") ? strtoll(getenv("KILLS"), NULL, 10) : 8, kills = 0;
+    const char *asked = getenv("KILLS");
+    int64_t wanted = asked ? strtoll(asked, NULL, 10) : 8, kills = 0;
     double began = clock_seconds();
     trainhost_ok("%s " EVENTFUL " --output unbroken", arguments);
     double longest_life = 0.6 * (clock_seconds() - began);

@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/mount.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "checkpoint/manifest.h"
@@ -62,6 +63,25 @@ static void signals_finish_the_step_and_save(void **state) {
     trainhost_ok(RUN " --set train.steps=%lld --output run", (long long)steps + 3);
     trainhost_ok(RUN " --set train.steps=%lld --output whole", (long long)steps + 3);
     assert_same_run("whole", "run");
+}
+
+/* Large products, so that nearly every signal strikes inside a library's kernel. */
+static void signals_disturb_no_kernel(void **state) {
+    const char *run =
+        MLP " --set dataset.height=64 --set model.width=48 --set train.batch_size=2400 "
+            "--set train.accumulate=2 --set train.prefetch=8 --threads 1";
+    Process process = trainhost_start("%s --output run", run);
+    wait_for_lines("run/metrics.csv", 3);
+    for (siginfo_t end = {0};
+         waitid(P_PID, (id_t)process.id, &end, WEXITED | WNOHANG | WNOWAIT) == 0 && !end.si_pid;
+         usleep(50))
+        kill(process.id, SIGUSR1);
+    assert_int_equal(process_wait(process).status, 128 + SIGUSR1);
+    int64_t steps = line_count(read_text("run/metrics.csv")) - 1;
+    trainhost_ok("%s --output whole --set train.steps=%lld", run, (long long)steps);
+    assert_true(files_equal(
+        path_format("%s/model.safetensors", checkpoint_path("run", steps).text).text,
+        path_format("%s/model.safetensors", checkpoint_path("whole", steps).text).text));
 }
 
 static void a_second_process_is_kept_out_until_the_first_is_gone(void **state) {
@@ -232,6 +252,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(raising_the_steps_extends_a_finished_run),
         SCRATCH_TEST(signals_finish_the_step_and_save),
+        SCRATCH_TEST(signals_disturb_no_kernel),
         SCRATCH_TEST(a_second_process_is_kept_out_until_the_first_is_gone),
         SCRATCH_TEST(damaged_checkpoints_are_passed_over_and_kept),
         SCRATCH_TEST(nothing_is_replaced_without_overwrite),

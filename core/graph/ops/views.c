@@ -31,7 +31,7 @@ static ThStatus infer_permute(const ThNode *node, ThType *outputs, ThError *erro
     outputs[0] = type_of(node->inputs[0]);
     for (int64_t i = 0; i < axes.rank && axes.dims[i] >= -old.rank && axes.dims[i] < old.rank;
          i++) {
-        int64_t axis = (axes.dims[i] + old.rank) % old.rank;
+        int64_t axis = axes.dims[i] < 0 ? axes.dims[i] + old.rank : axes.dims[i];
         seen |= 1u << axis;
         outputs[0].shape.dims[i] = old.dims[axis];
     }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 static const double BAR_SECONDS = 0.1, LINE_SECONDS = 10;
+enum { FULL_COLUMNS = 115 }; /* what a bar with every label takes */
 
 typedef struct Console {
     int64_t every, smoothing;
@@ -114,18 +115,36 @@ static Line describe_step(const Console *console, const ThRecord *record) {
     return line;
 }
 
-/* Cut to the terminal's width, since a line that wraps cannot be replaced. */
-static void show_bar(const Console *console, const ThRecord *record, const Line *figures) {
+/* The same figures for a terminal of 80 columns. */
+static Line describe_step_briefly(const Console *console, const ThRecord *record) {
+    Line line = {0};
+    double seconds = fmax(console->step_seconds, 1e-9);
+    append(&line, "%lld/%lld ", (long long)record->step, (long long)console->total_steps);
+    append_duration(&line, (double)(console->total_steps - record->step) * seconds);
+    append(&line, " loss %.3g (%.3g) lr %.2g norm %.2g %.*f/s data %.0f%%", console->loss,
+           console->loss_sum / console->loss_count, th_record_value(record, "lr"),
+           th_record_value(record, "grad_norm"), console->samples < 10 * seconds,
+           console->samples / seconds, 100 * console->wait / seconds);
+    return line;
+}
+
+/* Fitted to the terminal's width, since a line that wraps cannot be replaced. */
+static void show_bar(const Console *console, const ThRecord *record) {
     struct winsize window = {0};
     ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
     int columns = window.ws_col ? window.ws_col - 1 : 119;
-    int64_t width = th_min_int(th_max_int(columns - (int)figures->length - 3, 8), 30);
+    Line figures = columns < FULL_COLUMNS ? describe_step_briefly(console, record)
+                                          : describe_step(console, record);
+    int64_t width = columns < FULL_COLUMNS ? 5 + th_max_int(columns - 90, 0)
+                                           : th_min_int(10 + (columns - FULL_COLUMNS) / 4, 30);
+    int64_t length = th_max_int(columns - width - 3, 0);
+    while (length > 0 && length < (int64_t)figures.length && figures.text[length] != ' ')
+        length--; /* half a number would mislead */
     int64_t filled = width * record->step / console->total_steps;
     Line bar = {0};
     for (int64_t i = 0; i < width; i++)
         append(&bar, i < filled ? "#" : "-");
-    th_message(console->host, TH_PROGRESS, "[%s] %.*s", bar.text,
-               (int)th_max_int(columns - width - 3, 0), figures->text);
+    th_message(console->host, TH_PROGRESS, "[%s] %.*s", bar.text, (int)length, figures.text);
 }
 
 static void log_step(Console *console, const ThRecord *record) {
@@ -141,11 +160,10 @@ static void log_step(Console *console, const ThRecord *record) {
     if (!is_due && console->steps > 1 && record->step < console->total_steps)
         return;
     console->shown_at = console->elapsed;
-    Line figures = describe_step(console, record);
     if (console->is_terminal)
-        show_bar(console, record, &figures);
+        show_bar(console, record);
     else
-        th_message(console->host, TH_INFO, "step %s", figures.text);
+        th_message(console->host, TH_INFO, "step %s", describe_step(console, record).text);
 }
 
 /* A small dataset may have many epochs a second; epochs.csv has them all. */

@@ -85,13 +85,13 @@ static ThStatus settle_vision(Dit *dit, ThError *error) {
     if (latents.rank == 5)
         dit->clip = TH_SHAPE(latents.dims[2], latents.dims[3], latents.dims[4]);
     if (dit->vision == VISION_LATENTS) {
-        settle(&dit->in_channels, latents.rank == 5 ? PATCH * PATCH * latents.dims[1] : 64);
+        settle(&dit->in_channels, latents.rank == 5 ? latents.dims[1] * PATCH * PATCH : 64);
         return TH_OK;
     }
     settle(&dit->pixel_patch, dit->in_channels == TH_UNSET_INT
                                   ? 2
                                   : th_max_int(llround(sqrt((double)dit->in_channels / 12)), 1));
-    int64_t side = dit->pixel_patch, values = PATCH * PATCH * side * side * 3;
+    int64_t side = dit->pixel_patch, values = side * side * PATCH * PATCH * 3;
     settle(&dit->in_channels, values);
     if (video.rank == 5)
         dit->clip = TH_SHAPE(video.dims[1], video.dims[2] / side, video.dims[3] / side);
@@ -151,7 +151,7 @@ static ThStatus start(void *self, const ThHost *host, ThError *error) {
     settle(&dit->max_temporal_length, th_max_int(dit->clip.dims[0], 1));
     TH_TRY(settle_rope(dit, error));
     TH_TRY(check_stages(dit, error));
-    if (dit->in_channels % (PATCH * PATCH) != 0)
+    if (dit->in_channels % ((int64_t)PATCH * PATCH) != 0)
         return th_refuse(error,
                          "in_channels must be a multiple of 4: a patch has 2x2 latent pixels");
     dit->width = dit->num_attention_heads * dit->attention_head_dim;

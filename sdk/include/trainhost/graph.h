@@ -180,8 +180,11 @@ static inline ThDtype th_dtype(ThTensor x) {
     return th_info(x).dtype;
 }
 
+/* Of a tensor that is present. */
 static inline ThScope th_scope_of(ThTensor x) {
-    return th_info(x).scope;
+    ThTensorInfo info = {.size = sizeof info};
+    x.graph->api->describe(x, &info);
+    return info.scope;
 }
 
 static inline int64_t th_rank(ThTensor x) {
