@@ -27,8 +27,8 @@ static ThStatus read_destination(Export *job, const Arguments *arguments, ThErro
     if (job->is_folder && path_exists(path_format("%s/metrics.csv", out).text))
         return th_refuse(error, "%s is a run's folder; export to a new one", out);
     TH_TRY(destination_read(&job->to, job->path.text, arguments, error));
-    job->to.key = argument(arguments, "--under");
-    if (job->to.key && path_has_ending(job->path.text, ".safetensors"))
+    job->to.wrapping.key = argument(arguments, "--under");
+    if (job->to.wrapping.key && path_has_ending(job->path.text, ".safetensors"))
         return th_refuse(error, "--under needs a PyTorch file; end the output's name in .pt");
     return TH_OK;
 }
@@ -37,9 +37,21 @@ static bool names_model(const Host *host) {
     return json_object_get(json_object_get(host->config.root, "model"), "plugin");
 }
 
+/* The original program may expect more than a state dict. A model that is not installed, and not
+ * asked for, is no reason to refuse a plain copy. */
+static void wrap_as_upstream(Export *job, Host *host) {
+    json_t *options = json_object_get(host->config.root, "model");
+    const char *name = json_string_value(json_object_get(options, "plugin"));
+    const Plugin *plugin;
+    ThError unused;
+    if (name && !job->to.wrapping.key && !path_has_ending(job->path.text, ".safetensors") &&
+        registry_find(&host->registry, TH_KIND_MODEL, name, &plugin, &unused) == TH_OK)
+        job->to.wrapping =
+            (Wrapping){plugin->model.upstream_key, plugin->model.upstream_options_key, options};
+}
+
 static ThStatus adapt(Export *job, Host *host, ThError *error) {
     TH_TRY(weights_read_facts(&job->file, host, error));
-    TH_TRY(weights_read_model(&job->file, host, error));
     if (!names_model(host))
         return th_refuse(error, "%s does not say which model it is of; give its --config",
                          job->file.input.path);
@@ -85,8 +97,11 @@ static ThStatus export(Export *job, Host *host, const Arguments *arguments, ThEr
     TH_TRY(weights_open(&job->file, arguments->inputs.items[0], argument(arguments, "--use"),
                         argument(arguments, "--key"), error));
     bool needs_model = strcmp(job->format, "upstream") != 0 || names_model(host);
+    TH_TRY(weights_read_model(&job->file, host, error));
     if (needs_model)
         TH_TRY(adapt(job, host, error));
+    if (!strcmp(job->format, "upstream"))
+        wrap_as_upstream(job, host);
     TH_TRY(weights_copy(needs_model ? &job->adaptation.file : &job->file, job->to, error));
     puts(job->to.path);
     for (int64_t i = 0; i < job->adaptation.attachments.count; i++)

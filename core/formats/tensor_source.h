@@ -11,6 +11,14 @@ typedef struct TensorToWrite {
     const void *origin; /* for `fetch` */
 } TensorToWrite;
 
+/* What surrounds the tensors in a PyTorch file. Zero gives a bare state dict. */
+typedef struct Wrapping {
+    const char *key; /* the tensors go under this */
+    /* Beside them, under this key, an object that has the members of `attributes` as its own. */
+    const char *object_key;
+    const json_t *attributes;
+} Wrapping;
+
 typedef struct TensorSource {
     const TensorToWrite *tensors;
     int64_t count;
@@ -18,7 +26,7 @@ typedef struct TensorSource {
     ThStatus (*fetch)(const void *context, const TensorToWrite *tensor, void *to, ThError *error);
     const void *context;
     const json_t *metadata; /* an object of strings, or NULL */
-    const char *key;        /* if not NULL, a PyTorch file has the tensors under this key */
+    Wrapping wrapping;
 } TensorSource;
 
 /* For the writers of the formats. `*fetched` is NULL if the tensor has its own data; free it with

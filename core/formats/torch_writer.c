@@ -14,7 +14,7 @@ static void put_opcode(Bytes *pickle, PickleOpcode opcode) {
 }
 
 static void put_integer(Bytes *pickle, int64_t number) {
-    bool is_long = number > INT32_MAX;
+    bool is_long = number > INT32_MAX || number < INT32_MIN;
     put_opcode(pickle, is_long ? OP_LONG1 : OP_BININT);
     if (is_long)
         bytes_put_number(pickle, 8, 1);
@@ -37,6 +37,12 @@ static void put_string(Bytes *pickle, const char *text) {
 static void put_global(Bytes *pickle, const char *module, const char *name) {
     put_opcode(pickle, OP_GLOBAL);
     bytes_put_text(pickle, path_format("%s\n%s\n", module, name).text);
+}
+
+static void put_ordered_dict(Bytes *pickle) {
+    put_global(pickle, "collections", "OrderedDict");
+    put_opcode(pickle, OP_EMPTY_TUPLE);
+    put_opcode(pickle, OP_REDUCE);
 }
 
 static void put_storage(Bytes *pickle, const ThArray *array, const TorchType *type, int64_t key) {
@@ -65,25 +71,67 @@ static void put_tensor(Bytes *pickle, const ThArray *array, int64_t key) {
     put_integer(pickle, 0); /* offset */
     put_integers(pickle, shape->dims, shape->rank);
     put_integers(pickle, strides, shape->rank);
-    put_opcode(pickle, OP_NEWFALSE);                  /* requires_grad */
-    put_global(pickle, "collections", "OrderedDict"); /* of hooks */
-    put_opcode(pickle, OP_EMPTY_TUPLE);
-    put_opcode(pickle, OP_REDUCE);
+    put_opcode(pickle, OP_NEWFALSE); /* requires_grad */
+    put_ordered_dict(pickle);        /* of hooks */
     if (!type->storage)
         put_global(pickle, "torch", type->name);
     put_opcode(pickle, OP_TUPLE);
     put_opcode(pickle, OP_REDUCE);
 }
 
+static void put_real(Bytes *pickle, double number) {
+    uint64_t bits;
+    memcpy(&bits, &number, sizeof bits);
+    put_opcode(pickle, OP_BINFLOAT);
+    for (int shift = 56; shift >= 0; shift -= 8)
+        bytes_put_number(pickle, (int64_t)(bits >> shift & 0xff), 1);
+}
+
+static void put_json(Bytes *pickle, const json_t *value) {
+    const char *key;
+    json_t *member;
+    switch (json_typeof(value)) {
+    case JSON_OBJECT:
+        put_opcode(pickle, OP_EMPTY_DICT);
+        json_object_foreach((json_t *)value, key, member) {
+            put_string(pickle, key);
+            put_json(pickle, member);
+            put_opcode(pickle, OP_SETITEM);
+        }
+        break;
+    case JSON_ARRAY:
+        put_opcode(pickle, OP_EMPTY_LIST);
+        for (size_t i = 0; i < json_array_size(value); i++) {
+            put_json(pickle, json_array_get(value, i));
+            put_opcode(pickle, OP_APPEND);
+        }
+        break;
+    case JSON_STRING: put_string(pickle, json_string_value(value)); break;
+    case JSON_INTEGER: put_integer(pickle, json_integer_value(value)); break;
+    case JSON_REAL: put_real(pickle, json_real_value(value)); break;
+    case JSON_TRUE: put_opcode(pickle, OP_NEWTRUE); break;
+    case JSON_FALSE: put_opcode(pickle, OP_NEWFALSE); break;
+    case JSON_NULL: put_opcode(pickle, OP_NONE); break;
+    }
+}
+
+/* An empty OrderedDict is the one plain holder of attributes that weights_only=True will build. */
+static void put_object(Bytes *pickle, const json_t *attributes) {
+    put_ordered_dict(pickle);
+    put_json(pickle, attributes);
+    put_opcode(pickle, OP_BUILD);
+}
+
 /* ---- The members ---- */
 
 static ThStatus add_pickle(ZipWriter *zip, const TensorSource *source, ThError *error) {
+    const Wrapping *wrapping = &source->wrapping;
     Bytes pickle = {0};
     put_opcode(&pickle, OP_PROTO);
     bytes_put_number(&pickle, 2, 1);
     put_opcode(&pickle, OP_EMPTY_DICT);
-    if (source->key) {
-        put_string(&pickle, source->key);
+    if (wrapping->key) {
+        put_string(&pickle, wrapping->key);
         put_opcode(&pickle, OP_EMPTY_DICT);
     }
     for (int64_t i = 0; i < source->count; i++) {
@@ -91,8 +139,13 @@ static ThStatus add_pickle(ZipWriter *zip, const TensorSource *source, ThError *
         put_tensor(&pickle, &source->tensors[i].array, i);
         put_opcode(&pickle, OP_SETITEM);
     }
-    if (source->key)
+    if (wrapping->key)
         put_opcode(&pickle, OP_SETITEM);
+    if (wrapping->key && wrapping->object_key) {
+        put_string(&pickle, wrapping->object_key);
+        put_object(&pickle, wrapping->attributes);
+        put_opcode(&pickle, OP_SETITEM);
+    }
     put_opcode(&pickle, OP_STOP);
     ThStatus status = pickle.is_cut ? th_out_of_memory(error)
                                     : zip_writer_add(zip, FOLDER "data.pkl", pickle.list.items,

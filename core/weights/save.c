@@ -26,7 +26,7 @@ ThStatus weights_write_like(const TensorFile *pattern, TensorSource values, Dest
                                      entry};
     }
     TensorSource source = {tensors,        pattern->entries.count, values.fetch,
-                           values.context, pattern->metadata,      to.key};
+                           values.context, pattern->metadata,      to.wrapping};
     ThStatus status = tensor_file_write(to.path, &source, error);
     memory_free(tensors);
     return status;

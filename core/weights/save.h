@@ -7,7 +7,7 @@
 typedef struct Destination {
     const char *path;
     ThDtype float_dtype; /* of the floating-point tensors; 0 leaves each as it is */
-    const char *key;     /* as in TensorSource */
+    Wrapping wrapping;
 } Destination;
 
 /* What an entry is called in a list or a new file: a bare tensor needs a name there. */

@@ -110,6 +110,9 @@ typedef struct ThModel {
     ThStatus (*export_weights)(const void *self, const char *format, ThWeights *weights,
                                ThError *error);
     const char *export_formats; /* such as "hf|diffusers" */
+    /* If the original program's PyTorch file is more than a state dict: the key of the weights, and
+     * any key of an object that has the model's options as attributes. */
+    const char *upstream_key, *upstream_options_key;
 } ThModel;
 
 #define TH_MODEL_PLUGIN(name, Type, options, ...)                                                  \
