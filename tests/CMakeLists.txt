@@ -27,11 +27,14 @@ foreach(source IN LISTS fixtures)
   set_target_properties(${name}_plugin PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${test_plugin_dir})
 endforeach()
 
+# GCC 12's leak check can misjudge a plugin's thread-local memory and crash; the rest is for speed.
+set(asan_options intercept_tls_get_addr=0:malloc_context_size=8:quarantine_size_mb=32)
+
 function(trainhost_add_test name)
   add_executable(${name} ${ARGN})
   target_link_libraries(${name} PRIVATE test_support)
   add_test(NAME ${name} COMMAND ${name})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 600)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT "ASAN_OPTIONS=${asan_options}")
 endfunction()
 
 # unit/ drives the host's parts and cli/ the real command line: a program for each file.

@@ -102,6 +102,7 @@ static uint8_t texture(int64_t index) {
 }
 
 static void a_learned_picture_comes_back_as_it_went_in(void **state) {
+    skip_if_sanitized();
     Batch batch = batch_new();
     ThError unused;
     uint8_t *video =
@@ -125,6 +126,7 @@ static void a_learned_picture_comes_back_as_it_went_in(void **state) {
 }
 
 static void it_learns_from_real_video(void **state) {
+    skip_if_sanitized();
     require_plugin("video");
     trainhost_ok("--plugin dit.so --config " TEST_SOURCE_DIR
                  "/examples/dit-video.json --output run --set train.steps=40 --set dataset.path=%s",

@@ -5,12 +5,6 @@
     TINY_DIT " --set model.num_layers=3 --set model.num_single_layers=5 --set "                    \
              "model.attention_head_dim=32 --set train.batch_size=64"
 
-/* A sanitizer's own memory would be measured too. */
-static void skip_if_sanitized(void) {
-    if (TEST_SANITIZED)
-        skip();
-}
-
 static void the_published_model_is_planned_without_data(void **state) {
     Outcome outcome = trainhost_ok("plan --config " TEST_SOURCE_DIR
                                    "/examples/published/miniflux-384p.json --json");

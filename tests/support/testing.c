@@ -61,6 +61,11 @@ Path shared_path(const char *relative) {
     return path;
 }
 
+void skip_if_sanitized(void) {
+    if (TEST_SANITIZED)
+        skip();
+}
+
 void require_plugin(const char *name) {
     if (!path_exists(path_format(TEST_PLUGIN_DIR "/%s.so", name).text))
         skip();

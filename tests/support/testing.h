@@ -36,6 +36,8 @@ int scratch_leave(void **state);
 /* Both skip the test if the thing is not there. */
 Path shared_path(const char *relative);
 void require_plugin(const char *name);
+/* For a test that measures memory, or that is long and reaches no code that short ones miss. */
+void skip_if_sanitized(void);
 
 /* What these return lasts until the end of a SCRATCH_TEST. Writing makes the folders on the way. */
 void write_text(const char *path, const char *text);
