@@ -3,6 +3,9 @@ project(trainhost VERSION 0.1.0 DESCRIPTION "A plugin host for training neural n
 
 option(TRAINHOST_WERROR "Treat warnings as errors" OFF)
 set(TRAINHOST_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+set(TRAINHOST_CUDA AUTO CACHE STRING "Build the CUDA plugins: ON, OFF, or AUTO if there is a toolkit")
+set(TRAINHOST_CUDA_ARCHITECTURES "80;89;90" CACHE STRING
+    "GPUs to compile for; with none, only the tests' emulated CUDA plugins are built")
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -13,14 +16,15 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_C_FLAGS_RELEASE "-O2")
 
 add_compile_definitions(_GNU_SOURCE)
-add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes -Wmissing-prototypes
-                    -Wno-missing-field-initializers)
+set(warnings -Wall -Wextra -Wshadow -Wvla -Wno-missing-field-initializers)
 if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
-  add_compile_options(-Wno-format-truncation) # messages are cut on purpose
+  list(APPEND warnings -Wno-format-truncation) # messages are cut on purpose
 endif()
 if(TRAINHOST_WERROR)
-  add_compile_options(-Werror)
+  list(APPEND warnings -Werror)
 endif()
+add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${warnings}>"
+                    "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes>")
 if(TRAINHOST_SANITIZE)
   add_compile_options(-fsanitize=${TRAINHOST_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer -O1 -g1)
@@ -30,6 +34,12 @@ endif()
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
+
+if(TRAINHOST_CUDA STREQUAL "AUTO")
+  find_package(CUDAToolkit 12 QUIET)
+elseif(TRAINHOST_CUDA)
+  find_package(CUDAToolkit 12 REQUIRED)
+endif()
 
 # The host finds its plugins at ../lib/trainhost, in the build folder as when installed.
 set(TRAINHOST_PLUGIN_DIR "${CMAKE_BINARY_DIR}/lib/trainhost")

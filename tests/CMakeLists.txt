@@ -7,6 +7,7 @@ endif()
 set(TRAINHOST_SHARED "${PROJECT_SOURCE_DIR}/../shared" CACHE PATH
     "Real data for the tests that need it; without it they are skipped")
 set(test_plugin_dir "${CMAKE_CURRENT_BINARY_DIR}/plugins")
+set(emulated_dir "${CMAKE_CURRENT_BINARY_DIR}/emulated")
 string(REPLACE "," "+" sanitizers "${TRAINHOST_SANITIZE}") # a comma would split $<BOOL:>
 
 file(GLOB support CONFIGURE_DEPENDS support/*.c)
@@ -17,6 +18,7 @@ target_compile_options(test_support PUBLIC -Wno-unused-parameter) # CMocka's `st
 target_compile_definitions(test_support PUBLIC
   TEST_HOST="$<TARGET_FILE:trainhost>" TEST_PLUGIN_DIR="${TRAINHOST_PLUGIN_DIR}"
   TEST_OWN_PLUGIN_DIR="${test_plugin_dir}" TEST_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+  TEST_EMULATED_DIR="${emulated_dir}"
   TEST_SHARED_DIR="${TRAINHOST_SHARED}" TEST_SANITIZED=$<BOOL:${sanitizers}>)
 
 # Plugins that exist only to be tested.
@@ -47,4 +49,9 @@ endforeach()
 file(GLOB op_tests CONFIGURE_DEPENDS ops/*.c)
 if(op_tests)
   trainhost_add_test(test_ops ${op_tests})
+endif()
+
+# The emulator switches stacks in x86-64 assembly.
+if(CUDAToolkit_FOUND AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_subdirectory(cuda)
 endif()

@@ -30,7 +30,8 @@ static ThStatus find_data(Host *host, bool *has_data, ThError *error) {
 
 static void print_text(const Trainer *trainer, const Budget *budget, double operations) {
     const Model *model = &trainer->model;
-    printf("model            %s, on %s\n", model->instance.plugin->name, model->device.name);
+    printf("model            %s, on %s%s\n", model->instance.plugin->name, model->device.name,
+           model->device.why_chosen);
     printf("parameters       %lld, of which %lld train\n",
            (long long)model_parameter_count(model, false),
            (long long)model_parameter_count(model, true));

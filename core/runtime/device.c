@@ -4,11 +4,28 @@
 
 enum { PIECE = 8192 }; /* elements converted at a time */
 
+/* What "auto" stands for. */
+static const char *choose(Device *device, Registry *registry) {
+    const char *preferred = "cuda", *otherwise = "cpu";
+    const Plugin *plugin;
+    ThError why;
+    ThStatus status = registry_has(registry, preferred)
+                          ? registry_find(registry, TH_KIND_BACKEND, preferred, &plugin, &why)
+                          : th_refuse(&why, "%s.so is not installed", preferred);
+    if (status == TH_OK && plugin->backend.probe)
+        status = plugin->backend.probe(&why);
+    if (status == TH_OK)
+        return preferred;
+    snprintf(device->why_chosen, sizeof device->why_chosen, " (device \"auto\": %s)", why.message);
+    return otherwise;
+}
+
 ThStatus device_open(Device *device, Host *host, ThError *error) {
-    const char *name = strcmp(host->device, "auto") != 0 ? host->device : "cpu";
     Section section = {.config = &host->config, .name = "backend"};
     const Plugin *plugin;
     *device = (Device){0};
+    const char *name =
+        strcmp(host->device, "auto") != 0 ? host->device : choose(device, &host->registry);
     TH_TRY(th_within("device",
                      registry_find(&host->registry, TH_KIND_BACKEND, name, &plugin, error), error));
     TH_TRY(config_section(&host->config, section.name, &section.json, error));

@@ -9,6 +9,7 @@ typedef struct Device {
     const ThBackend *backend;
     void *self;
     const char *name;
+    char why_chosen[512]; /* to follow the name where "auto" found no accelerator; else empty */
 } Device;
 
 /* The one that the config's "device" names, with the options of its "backend" section. Call

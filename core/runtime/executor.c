@@ -117,7 +117,8 @@ static ThStatus launch(const Executor *executor, const Plan *plan, Step *step, T
     for (int32_t i = 0; i < step->call.input_count + step->call.output_count; i++)
         step->views[i].data = address(executor, plan, step->locations[i]);
     step->call.workspace = address(executor, plan, step->workspace);
-    step->call.stream = device->backend->stream ? device->backend->stream(device->self) : NULL;
+    if (step->custom_kernel && device->backend->stream) /* asking ends a collection of launches */
+        step->call.stream = device->backend->stream(device->self);
     ThStatus status = step->custom_kernel
                           ? step->custom_kernel(&step->call, error)
                           : device->backend->launch(device->self, step->kernel, &step->call, error);

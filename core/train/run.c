@@ -137,12 +137,13 @@ static void announce(const Run *run) {
     const Model *model = &trainer->model;
     const ThBackend *backend = model->device.backend;
     message(TH_INFO,
-            "training %s (%s parameters) on %s%s%s: %lld steps, %lld samples of %s, %s of memory",
+            "training %s (%s parameters) on %s%s%s%s: %lld steps, %lld samples of %s, %s of memory",
             model->instance.plugin->name, format_count(model_parameter_count(model, true)).text,
             model->device.name, backend->describe ? ", " : "",
             backend->describe ? backend->describe(model->device.self) : "",
-            (long long)trainer->progress.total_steps, (long long)trainer->source.order.sample_count,
-            trainer->source.dataset.plugin->name, format_bytes(run->budget.peak).text);
+            model->device.why_chosen, (long long)trainer->progress.total_steps,
+            (long long)trainer->source.order.sample_count, trainer->source.dataset.plugin->name,
+            format_bytes(run->budget.peak).text);
     if (model->recomputed_blocks)
         message(TH_INFO, "recomputing %lld of %lld blocks", (long long)model->recomputed_blocks,
                 (long long)model->block_count);

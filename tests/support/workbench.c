@@ -7,7 +7,10 @@ ThStatus workbench_open(Workbench *bench, const char *device, int64_t threads, c
     TH_TRY(host_open(&bench->host, NULL, error));
     if (setting)
         TH_TRY(config_override(&bench->host.config, setting, error));
-    bench->host.device = device;
+    const Plugin *plugin = NULL;
+    if (strchr(device, '/'))
+        TH_TRY(registry_load_file(&bench->host.registry, device, &plugin, error));
+    bench->host.device = plugin ? plugin->name : device;
     bench->host.services.threads = threads;
     return device_open(&bench->device, &bench->host, error);
 }

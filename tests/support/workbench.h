@@ -12,8 +12,8 @@ typedef struct Workbench {
     Executor executor;
 } Workbench;
 
-/* `setting` is as for --set, such as "backend.isa=avx2", or NULL. A workbench must not move. Call
- * workbench_close whatever the result. */
+/* `device` is a name or a plugin's path. `setting` is as for --set, such as "backend.isa=avx2", or
+ * NULL. A workbench must not move. Call workbench_close whatever the result. */
 ThStatus workbench_open(Workbench *bench, const char *device, int64_t threads, const char *setting,
                         ThError *error);
 void workbench_close(Workbench *bench);

@@ -59,6 +59,9 @@ typedef struct ThBackend {
      *   `wide_inputs`. `accepts` is only ever asked about TH_F32.
      * If this is false, the host gives those values to the back end's own type with TH_OP_ROUND. */
     bool has_narrow_types;
+
+    /* Whether this machine has such a device, and if not, why. Needs no instance. */
+    ThStatus (*probe)(ThError *error);
 } ThBackend;
 
 #define TH_BACKEND_PLUGIN(name, Type, options, ...)                                                \

@@ -22,6 +22,13 @@
 #define TH_COUNT(array) ((int64_t)(sizeof(array) / sizeof((array)[0])))
 #define TH_PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 
+/* Marks the functions that CUDA kernels may call too. */
+#ifdef __CUDACC__
+#define TH_ANYWHERE __host__ __device__
+#else
+#define TH_ANYWHERE
+#endif
+
 /* The values are also the host's exit statuses. */
 typedef int32_t ThStatus;
 enum { TH_OK = 0, TH_FAILED = 1, TH_BAD_INPUT = 2 };
@@ -147,15 +154,15 @@ static inline int64_t th_array_bytes(const ThArray *array) {
     return th_shape_count(&array->shape) * th_dtype_size(array->dtype);
 }
 
-static inline int64_t th_min_int(int64_t a, int64_t b) {
+TH_ANYWHERE static inline int64_t th_min_int(int64_t a, int64_t b) {
     return a < b ? a : b;
 }
 
-static inline int64_t th_max_int(int64_t a, int64_t b) {
+TH_ANYWHERE static inline int64_t th_max_int(int64_t a, int64_t b) {
     return a > b ? a : b;
 }
 
-static inline int64_t th_ceil_div(int64_t a, int64_t b) {
+TH_ANYWHERE static inline int64_t th_ceil_div(int64_t a, int64_t b) {
     return (a + b - 1) / b;
 }
 

@@ -22,7 +22,7 @@ typedef struct ThCall {
     const ThView *outputs;
     ThAttributes attributes;
     void *workspace; /* as many bytes as were asked for, aligned to 64 */
-    void *stream;    /* the back end's, or NULL */
+    void *stream;    /* for a plugin's own kernel: the back end's, or NULL */
 } ThCall;
 
 /* The stride with which axes from .. to - 1 can be walked as one axis, or -1 if they cannot. */

@@ -9,7 +9,7 @@
 
 #define TH_PI 3.14159265358979323846
 
-static inline uint64_t th_random_bits(uint64_t key, uint64_t index) {
+TH_ANYWHERE static inline uint64_t th_random_bits(uint64_t key, uint64_t index) {
     uint64_t z = key + (index + 1) * 0x9e3779b97f4a7c15u;
     z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9u;
     z = (z ^ (z >> 27)) * 0x94d049bb133111ebu;
@@ -28,12 +28,12 @@ static inline uint64_t th_random_named(uint64_t key, const char *name) {
 }
 
 /* In [0, 1), with 24 bits, so that float32 holds it exactly. */
-static inline double th_random_uniform(uint64_t key, uint64_t index) {
+TH_ANYWHERE static inline double th_random_uniform(uint64_t key, uint64_t index) {
     return (double)(th_random_bits(key, index) >> 40) / 16777216.0;
 }
 
 /* Standard normal, by Box and Muller from the top and the bottom 24 bits. */
-static inline double th_random_normal(uint64_t key, uint64_t index) {
+TH_ANYWHERE static inline double th_random_normal(uint64_t key, uint64_t index) {
     uint64_t bits = th_random_bits(key, index);
     double radius = sqrt(-2 * log((double)((bits >> 40) + 1) / 16777216.0));
     return radius * cos(2 * TH_PI * (double)(bits & 0xffffff) / 16777216.0);

@@ -8,7 +8,7 @@
 #include "opcodes.h"
 
 /* All but TH_OP_ROUND, which is below. */
-static inline double th_scalar_op(ThOpCode op, double a, double b, double c) {
+TH_ANYWHERE static inline double th_scalar_op(ThOpCode op, double a, double b, double c) {
     switch (op) {
     case TH_OP_NEG: return -a;
     case TH_OP_ABS: return fabs(a);
@@ -48,16 +48,16 @@ static inline double th_scalar_round(double value, ThDtype dtype) {
 }
 
 /* The order of TH_OP_ARGSORT and TH_OP_ARGMAX: NaN is above everything. */
-static inline bool th_scalar_precedes(double a, double b) {
+TH_ANYWHERE static inline bool th_scalar_precedes(double a, double b) {
     return a < b || (isnan(b) && !isnan(a));
 }
 
-static inline double th_saturate(double value, double low, double high) {
+TH_ANYWHERE static inline double th_saturate(double value, double low, double high) {
     return isnan(value) ? 0 : value < low ? low : value > high ? high : value;
 }
 
 /* For the types that graphs compute in. */
-static inline double th_load(const void *data, ThDtype dtype, int64_t index) {
+TH_ANYWHERE static inline double th_load(const void *data, ThDtype dtype, int64_t index) {
     switch (dtype) {
     case TH_F32: return ((const float *)data)[index];
     case TH_F64: return ((const double *)data)[index];
@@ -67,7 +67,7 @@ static inline double th_load(const void *data, ThDtype dtype, int64_t index) {
     }
 }
 
-static inline void th_store(void *data, ThDtype dtype, int64_t index, double value) {
+TH_ANYWHERE static inline void th_store(void *data, ThDtype dtype, int64_t index, double value) {
     switch (dtype) {
     case TH_F32: ((float *)data)[index] = (float)value; break;
     case TH_F64: ((double *)data)[index] = value; break;

@@ -1,0 +1,107 @@
+/* The back end's state, and its ops. All work goes to one stream, and only `download` waits. */
+#ifndef CUDA_GPU_H
+#define CUDA_GPU_H
+
+#include <cuda_runtime_api.h>
+#include <trainhost/backend.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Bad data that a kernel met. The first is kept on the device, and the next download reports it. */
+typedef struct Fault {
+    int32_t kind;
+    int64_t value, limit;
+} Fault;
+
+enum { FAULT_INDEX = 1, FAULT_FIRST_SEGMENT, FAULT_SEGMENT_ORDER, FAULT_LAST_SEGMENT };
+
+enum { STAGING_SLOTS = 8 };
+
+/* Pinned memory that uploads pass through: a ring of slots, each filled from its start. */
+typedef struct Staging {
+    char *memory;
+    int64_t slot_bytes, slot, used;
+    cudaEvent_t emptied[STAGING_SLOTS];
+} Staging;
+
+typedef struct Gpu {
+    bool tf32, cublas, bias_epilogue, gelu_epilogue, multi_tensor;
+    int64_t staging_mib;
+
+    const ThHost *host;
+    int index;
+    struct cudaDeviceProp properties;
+    cudaStream_t stream;
+    Staging staging;
+    Fault *fault;                /* on the device */
+    Fault *seen_fault;           /* pinned */
+    const struct Op *collecting; /* the op that has launches yet to start, or NULL */
+    struct Blas *blas;
+    struct Updates *updates;
+    struct HeldLinear *held_linear;
+    /* Of collected launches that were started by a call which cannot report it. */
+    ThStatus late_status;
+    ThError late_error;
+    char description[320];
+} Gpu;
+
+/* To add an op, define one of these and list it in ops.c. */
+typedef struct Op {
+    /* Queues the work. The caller checks that kernels did start. */
+    ThStatus (*launch)(Gpu *gpu, const ThCall *call, ThError *error);
+    /* Optional: asks for dense inputs and a workspace. It may also change `prepared->kernel` to
+     * another Op, which then gets the launches. */
+    ThStatus (*prepare)(Gpu *gpu, const ThCall *call, ThPrepared *prepared, ThError *error);
+    /* Optional: declines some calls of a fused op. Without it, all in float32 are taken. */
+    bool (*accepts)(const Gpu *gpu, const ThCall *call);
+    /* Set by ops whose launches may be collected: starts them. Called before any other work. */
+    ThStatus (*flush)(Gpu *gpu, ThError *error);
+} Op;
+
+extern const Op elementwise_op, concat_op, random_op; /* kernels/elementwise.cu */
+
+/* ---- cuda.c ---- */
+
+/* TH_OK, or a failure that says what was being done. */
+ThStatus gpu_check(cudaError_t result, const char *doing, ThError *error);
+
+/* ---- library.c ---- */
+
+typedef struct LibraryFunction {
+    const char *name;
+    void *pointer; /* to the function pointer that is to be set */
+} LibraryFunction;
+
+/* Opens one of NVIDIA's libraries, such as "libcublasLt.so.13", for the rest of the process. */
+ThStatus library_open(const char *file, const LibraryFunction *functions, int64_t count,
+                      ThError *error);
+
+/* ---- memory.c ---- */
+
+ThStatus memory_start(Gpu *gpu, ThError *error);
+void memory_stop(Gpu *gpu);
+ThStatus memory_allocate(int64_t bytes, void **memory, ThError *error);
+/* Done with `from` when it returns, but waits for the GPU only if all staging is in use. */
+ThStatus memory_upload(Gpu *gpu, void *to, const void *from, int64_t bytes, ThError *error);
+ThStatus memory_download(Gpu *gpu, void *to, const void *from, int64_t bytes, ThError *error);
+
+/* ---- ops.c ---- */
+
+bool ops_accept(const void *self, const ThCall *call);
+ThStatus ops_prepare(void *self, const ThCall *call, ThPrepared *prepared, ThError *error);
+ThStatus ops_launch(Gpu *gpu, const Op *op, const ThCall *call, ThError *error);
+/* Starts the launches that have been collected. */
+ThStatus ops_flush(Gpu *gpu, ThError *error);
+
+/* ---- kernels/elementwise.cu ---- */
+
+/* Queues a copy between views of one shape, with any strides and types. */
+void copy_view(Gpu *gpu, const ThView *to, const ThView *from);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

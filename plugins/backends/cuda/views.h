@@ -1,0 +1,74 @@
+/* What the ops ask about their tensors. */
+#ifndef CUDA_VIEWS_H
+#define CUDA_VIEWS_H
+
+#include <trainhost/backend.h>
+
+static inline int64_t view_count(const ThView *view) {
+    return th_shape_count(&view->shape);
+}
+
+/* The size of the last axis, and the product of the others. */
+static inline int64_t view_width(const ThView *view) {
+    return view->shape.rank ? view->shape.dims[view->shape.rank - 1] : 1;
+}
+
+static inline int64_t view_rows(const ThView *view) {
+    return th_shape_span(&view->shape, 0, view->shape.rank - 1);
+}
+
+static inline void *view_at(const ThView *view, int64_t offset) {
+    return (char *)view->data + offset * th_dtype_size(view->dtype);
+}
+
+/* The types that kernels hold as float. */
+static inline bool is_real(ThDtype dtype) {
+    return dtype == TH_F32 || dtype == TH_BF16 || dtype == TH_F16;
+}
+
+static inline void require_dense_unless(bool usable, int input, ThPrepared *prepared) {
+    if (!usable)
+        prepared->dense_inputs |= (uint64_t)1 << input;
+}
+
+/* ---- Walking several views of one shape ---- */
+
+enum { MOST_WALKED = 4 };
+
+/* The fewest axes that express all the views, innermost first. There is at least one. */
+typedef struct Walk {
+    int rank;
+    int64_t dims[TH_MAX_RANK];
+    int64_t strides[MOST_WALKED][TH_MAX_RANK];
+} Walk;
+
+/* Over the first `axes` axes of the first view's shape. */
+static inline Walk walk_views(const ThView *const *views, int count, int64_t axes) {
+    Walk walk = {0, {1}, {{0}}};
+    for (int64_t axis = axes - 1; axis >= 0; axis--) {
+        int64_t size = views[0]->shape.dims[axis];
+        int last = walk.rank - 1;
+        bool joins = last >= 0;
+        for (int i = 0; joins && i < count; i++)
+            joins = views[i]->strides[axis] == walk.strides[i][last] * walk.dims[last];
+        if (joins) {
+            walk.dims[last] *= size;
+        } else if (size != 1) {
+            for (int i = 0; i < count; i++)
+                walk.strides[i][walk.rank] = views[i]->strides[axis];
+            walk.dims[walk.rank++] = size;
+        }
+    }
+    walk.rank += !walk.rank;
+    return walk;
+}
+
+/* The number of runs along the innermost axis. */
+static inline int64_t walk_rows(const Walk *walk) {
+    int64_t rows = 1;
+    for (int axis = 1; axis < walk->rank; axis++)
+        rows *= walk->dims[axis];
+    return rows;
+}
+
+#endif

@@ -1,0 +1,46 @@
+# The CUDA plugins, built for the CPU from their own sources, with stand-ins for NVIDIA's libraries.
+enable_language(CXX)
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_FLAGS_RELEASE "-O1")
+set(backend ${PROJECT_SOURCE_DIR}/plugins/backends/cuda)
+set(stand_in_dir ${emulated_dir}/lib)
+
+file(GLOB emulator CONFIGURE_DEPENDS emulator/*.c)
+add_library(cuda_emulator SHARED ${emulator})
+set_target_properties(cuda_emulator PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${stand_in_dir})
+target_include_directories(cuda_emulator SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+target_include_directories(cuda_emulator PUBLIC .)
+target_link_libraries(cuda_emulator PUBLIC Trainhost::sdk Threads::Threads)
+
+# Compiles the target's .cu files as C++. A misaligned access or an index beyond an array traps.
+function(emulate_kernels target)
+  get_target_property(kernels ${target} SOURCES)
+  list(FILTER kernels INCLUDE REGEX "\\.cu$")
+  set(flags -include ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/emulator/kernel_language.h
+            -fno-strict-aliasing -fno-exceptions -fno-math-errno)
+  if(NOT TRAINHOST_SANITIZE)
+    list(APPEND flags -fsanitize=alignment,bounds -fsanitize-undefined-trap-on-error)
+  endif()
+  set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "${flags}")
+  target_link_libraries(${target} PRIVATE cuda_emulator)
+endfunction()
+
+# Builds NAME.so among the emulated plugins, as the target emulated_NAME_plugin.
+function(add_emulated_plugin name)
+  trainhost_add_plugin(emulated_${name} ${ARGN})
+  set_target_properties(emulated_${name}_plugin PROPERTIES
+    OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${emulated_dir} CXX_VISIBILITY_PRESET hidden)
+  target_compile_definitions(emulated_${name}_plugin PRIVATE LIBRARY_FOLDER="${stand_in_dir}")
+  emulate_kernels(emulated_${name}_plugin)
+endfunction()
+
+file(GLOB sources CONFIGURE_DEPENDS ${backend}/*.c ${backend}/kernels/*.cu)
+add_emulated_plugin(cuda SOURCES ${sources} LIBRARIES ${CMAKE_DL_LIBS})
+
+file(GLOB programs CONFIGURE_DEPENDS test_*.c)
+foreach(source IN LISTS programs)
+  cmake_path(GET source STEM name)
+  trainhost_add_test(${name} ${source})
+  target_link_libraries(${name} PRIVATE cuda_emulator)
+  add_dependencies(${name} emulated_cuda_plugin)
+endforeach()
