@@ -61,19 +61,14 @@ Path shared_path(const char *relative) {
     return path;
 }
 
-<<<<<<< HEAD
 void skip_if_sanitized(void) {
     if (TEST_SANITIZED)
         skip();
 }
 
-void require_plugin(const char *name) {
-    if (!path_exists(path_format(TEST_PLUGIN_DIR "/%s.so", name).text))
-=======
 void require_plugin(const char *name_or_path) {
     Path shipped = path_format(TEST_PLUGIN_DIR "/%s.so", name_or_path);
     if (!path_exists(strchr(name_or_path, '/') ? name_or_path : shipped.text))
->>>>>>> 3f26b6d (Add the base of the CUDA back end, and an emulator for it)
         skip();
 }
 

@@ -35,17 +35,13 @@ int scratch_leave(void **state);
 
 /* Both skip the test if the thing is not there. */
 Path shared_path(const char *relative);
-<<<<<<< HEAD
-void require_plugin(const char *name);
+void require_plugin(const char *name_or_path);
 /* For a test that measures memory, or that is long and reaches no code that short ones miss. */
 void skip_if_sanitized(void);
-=======
-void require_plugin(const char *name_or_path);
 
 /* The cuda back end as tests/cuda builds it for the CPU, and the arguments that choose it. */
 #define EMULATED_CUDA TEST_EMULATED_DIR "/cuda.so"
 #define ON_EMULATED_CUDA "--plugin " EMULATED_CUDA " --set device=cuda"
->>>>>>> 3f26b6d (Add the base of the CUDA back end, and an emulator for it)
 
 /* What these return lasts until the end of a SCRATCH_TEST. Writing makes the folders on the way. */
 void write_text(const char *path, const char *text);
