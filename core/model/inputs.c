@@ -45,7 +45,8 @@ static ThStatus check_input(const Visit *visit, const ThInput *input) {
         return th_refuse(visit->error, "%s lacks \"%s\", which the model %s needs (%s); it has: %s",
                          visit->origin, input->name, model, help,
                          batch_field_names(visit->batch).text);
-    if (array && array->shape.rank != input->example.rank)
+    if (array && (array->shape.rank < input->example.rank ||
+                  array->shape.rank > input->example.rank + input->optional_axes))
         return th_refuse(visit->error, "%s has \"%s\" as %s, but the model %s needs %lld axes (%s)",
                          visit->origin, input->name, th_shape_text(&array->shape).text, model,
                          (long long)input->example.rank, help);

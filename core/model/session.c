@@ -133,6 +133,15 @@ static ThStatus write_array(ThSession *handle, const char *file_name, const ThAr
     return TH_OK;
 }
 
+static ThStatus write_text(ThSession *handle, const char *file_name, const char *text,
+                           ThError *error) {
+    Path path;
+    TH_TRY(output_path((Session *)handle, file_name, &path, error));
+    TH_TRY(file_write(path.text, text, (int64_t)strlen(text), error));
+    announce(&path);
+    return TH_OK;
+}
+
 static ThStatus write_clip(ThSession *handle, const char *file_name, const ThArray *frames,
                            double frames_per_second, ThError *error) {
     Session *session = (Session *)handle;
@@ -196,7 +205,7 @@ ThStatus session_predict(Model *model, const void *options, SessionSetup setup, 
     Session session = {.handle = {sizeof(ThSession), setup.arguments, setup.argument_count,
                                   setup.batch != NULL, begin, run, fetch, keep, write_clip,
                                   write_array, open_samples, read_samples, sample_origin,
-                                  sample_fact},
+                                  sample_fact, write_text},
                        .model = model,
                        .setup = setup,
                        .results = store_new(&model->device),

@@ -72,6 +72,37 @@ static Rule rule_for(const Rule *rules, int64_t count, const char *name) {
     return (Rule){.lr_scale = 1, .weight_decay = NAN};
 }
 
+/* ---- Layer-wise decay ---- */
+
+static ThStatus read_layer_decay(Host *host, double *decay, ThError *error) {
+    json_t *given = json_object_get(json_object_get(host->config.root, "optimizer"), "layer_decay");
+    *decay = given && !json_is_null(given) ? json_number_value(given) : 1;
+    if (*decay > 0 && *decay <= 1)
+        return TH_OK;
+    return th_refuse(error, "optimizer.layer_decay: expected a number in (0, 1], but found %s",
+                     json_brief(given).text);
+}
+
+/* How many layers lie above each parameter, in the order of declaration. Each block is a layer, and
+ * so are all that comes before the first and all that comes after the last. */
+static void count_layers_above(const Store *model, int64_t *above) {
+    const char *block = NULL; /* the nearest one above */
+    int64_t count = 0, first_in_block = 0;
+    for (int64_t i = model->variables.count - 1; i >= 0; i--) {
+        const Variable *variable = model->variables.items[i];
+        if (is_own_parameter(variable) && variable->block[0]) {
+            count += !block || strcmp(block, variable->block) != 0;
+            block = variable->block;
+            first_in_block = i;
+        }
+        above[i] = count;
+    }
+    for (int64_t i = 0; i < first_in_block; i++)
+        above[i]++;
+}
+
+/* ---- Groups ---- */
+
 static bool add_member(Groups *groups, Variable *parameter, Rule rule) {
     bool is_exempt = parameter->shape.rank <= 1 || parameter->flags & TH_NO_DECAY;
     GroupMember member = {parameter, isnan(rule.weight_decay) && is_exempt ? 0 : rule.weight_decay};
@@ -87,11 +118,21 @@ ThStatus groups_make(Groups *groups, Host *host, const Store *model, ThError *er
     int64_t rule_count;
     *groups = (Groups){0};
     TH_TRY(read_rules(host, model, &rules, &rule_count, error));
+    double layer_decay;
+    TH_TRY(read_layer_decay(host, &layer_decay, error));
+    int64_t *above = POOL_NEW(&host->pool, int64_t, model->variables.count);
+    if (!above)
+        return th_out_of_memory(error);
+    count_layers_above(model, above);
+    if (layer_decay < 1 && !(model->variables.count && above[0]))
+        return th_refuse(error, "optimizer.layer_decay needs a model of blocks; for this one, give "
+                                "lr_scale in optimizer.groups");
     for (int64_t i = 0; i < model->variables.count; i++) {
         Variable *variable = model->variables.items[i];
         if (!is_own_parameter(variable))
             continue;
         Rule rule = rule_for(rules, rule_count, variable->name);
+        rule.lr_scale *= pow(layer_decay, (double)above[i]);
         variable->is_frozen = rule.freeze;
         if (!rule.freeze && !add_member(groups, variable, rule))
             return th_out_of_memory(error);

@@ -1,4 +1,5 @@
-/* Parameter groups: the rules in "optimizer.groups", applied to a model's parameters by name. */
+/* Parameter groups: the rules in "optimizer.groups", applied to a model's parameters by name, and
+ * "optimizer.layer_decay". */
 #ifndef CORE_TRAIN_GROUPS_H
 #define CORE_TRAIN_GROUPS_H
 

@@ -1,7 +1,7 @@
 #include "train/optimizer.h"
 
 ThStatus optimizer_open(Optimizer *optimizer, Model *model, ThError *error) {
-    static const char *const host_keys[] = {"plugin", "groups", NULL};
+    static const char *const host_keys[] = {"plugin", "groups", "layer_decay", NULL};
     Host *host = model->host;
     Section section = {&host->config, NULL, "optimizer", host_keys};
     *optimizer = (Optimizer){

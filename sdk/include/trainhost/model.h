@@ -75,6 +75,7 @@ typedef struct ThInput {
     ThShape example;  /* a batch must match its rank. Stands in for a batch where there is none */
     const char *help; /* for the message when it is missing */
     bool optional;
+    int64_t optional_axes; /* a batch may have up to this many more, as for several views */
 } ThInput;
 
 typedef struct ThInputList ThInputList;

@@ -29,6 +29,8 @@ struct ThSession {
     ThStatus (*read_samples)(ThSession *session, int64_t first, int64_t count, ThError *error);
     int64_t (*sample_origin)(ThSession *session, int64_t index);
     const char *(*sample_fact)(ThSession *session, const char *name);
+    ThStatus (*write_text)(ThSession *session, const char *file_name, const char *text,
+                           ThError *error);
 };
 
 /* Starts a recording, and gives the model's root scope. */
@@ -63,6 +65,11 @@ static inline ThStatus th_write_clip(ThSession *session, const char *file_name,
 static inline ThStatus th_write_array(ThSession *session, const char *file_name,
                                       const ThArray *array, ThError *error) {
     return session->write_array(session, file_name, array, error);
+}
+
+static inline ThStatus th_write_text(ThSession *session, const char *file_name, const char *text,
+                                     ThError *error) {
+    return session->write_text(session, file_name, text, error);
 }
 
 /* ---- Files as inputs ---- */
