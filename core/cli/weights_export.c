@@ -56,6 +56,7 @@ static ThStatus adapt(Export *job, Host *host, ThError *error) {
         return th_refuse(error, "%s does not say which model it is of; give its --config",
                          job->file.input.path);
     host->device = "reference"; /* nothing is computed */
+    json_object_del(host->config.root, "backend");
     TH_TRY(model_open_like(&job->model, host, NULL, error));
     const Plugin *plugin = job->model.instance.plugin;
     bool is_own = !strcmp(job->format, "upstream");

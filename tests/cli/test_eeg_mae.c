@@ -340,7 +340,6 @@ static void what_does_not_fit_is_refused(void **state) {
         {"mlp_ratio=0.05", "mlp_ratio times decoder_embed_dim"},
         {"focus_range=[0,65]", "only 64 samples"},
         {"focus_range=[9,11]", "holds no token"},
-        {"img_encoder_weights=resnet50.pth", "without use_nature_img_loss"},
     };
     for (int64_t i = 0; i < TH_COUNT(cases); i++)
         trainhost_refuses(cases[i][1],

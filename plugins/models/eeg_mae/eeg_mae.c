@@ -60,19 +60,16 @@ static ThStatus check_focus(const Mae *mae, ThError *error) {
     return TH_OK;
 }
 
-static ThStatus check_images(const Mae *mae, ThError *error) {
-    if (!mae->use_nature_img_loss)
-        return mae->img_encoder_weights
-                   ? th_refuse(error, "img_encoder_weights has no use without use_nature_img_loss")
-                   : TH_OK;
-    const ThHost *host = mae->host;
-    if (th_fact_field(host, "eeg").dtype && !th_fact_field(host, "image").dtype &&
-        !th_fact_field(host, "image_features").dtype)
+static void warn_of_idle_images(const Mae *mae, const ThHost *host) {
+    bool has_images =
+        th_fact_field(host, "image").dtype || th_fact_field(host, "image_features").dtype;
+    if (!mae->use_nature_img_loss && mae->img_encoder_weights)
+        th_message(host, TH_WARNING, "img_encoder_weights has no use without use_nature_img_loss");
+    if (mae->use_nature_img_loss && th_fact_field(host, "eeg").dtype && !has_images)
         th_message(host, TH_WARNING,
                    "use_nature_img_loss is set, but the first batch has no \"%s\"; such batches "
                    "have no image loss",
                    image_field(mae));
-    return TH_OK;
 }
 
 static ThStatus start(void *self, const ThHost *host, ThError *error) {
@@ -92,7 +89,8 @@ static ThStatus start(void *self, const ThHost *host, ThError *error) {
     TH_TRY(check_width(mae, "", mae->embed_dim, mae->num_heads, error));
     TH_TRY(check_width(mae, "decoder_", mae->decoder_embed_dim, mae->decoder_num_heads, error));
     TH_TRY(check_focus(mae, error));
-    return check_images(mae, error);
+    warn_of_idle_images(mae, host);
+    return TH_OK;
 }
 
 static void inputs(const void *self, ThInputList *list) {

@@ -126,13 +126,13 @@ static ThStatus write_plot(const Job *job, ThError *error) {
     int64_t windows = settings->plot_windows == TH_UNSET_INT
                           ? th_min_int(th_ceil_div(PLOTTED_SAMPLES, job->mae->time_len), 32)
                           : settings->plot_windows;
-    const char *rate = th_sample_fact(job->session, "eeg.rate");
+    const char *rate = th_sample_fact(job->session, "sample_rate");
     Plot plot = {.first_window = settings->plot_start,
                  .rate = rate ? strtod(rate, NULL) : 0,
                  .row_count = th_min_int(settings->plot_channels, channels)};
     for (int64_t i = 0; i < plot.row_count; i++)
         plot.rows[i] =
-            plot_row(th_sample_fact(job->session, "eeg.labels"), i * channels / plot.row_count);
+            plot_row(th_sample_fact(job->session, "channel_names"), i * channels / plot.row_count);
     TH_TRY(compute_curves(job, th_min_int(windows, job->windows - settings->plot_start),
                           &plot.curves, error));
     ThArray picture = plot_draw(&plot);
