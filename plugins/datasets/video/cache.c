@@ -13,6 +13,7 @@ Cache *cache_create(int64_t slot_count, int64_t most_bytes) {
 
 void cache_free(Cache *cache) {
     for (int64_t i = 0; cache && i < cache->slot_count; i++) {
+        free(cache->slots[i].still);
         CachedVideo *video = cache->slots[i].video;
         if (!video)
             continue;
@@ -33,7 +34,7 @@ static bool reserve(Cache *cache, int64_t bytes, int64_t limit) {
 }
 
 CachedVideo *cache_keep_timeline(Cache *cache, CacheSlot *slot, Timeline *timeline) {
-    size_t size = sizeof(CachedVideo) + (size_t)timeline->count * sizeof(_Atomic(Picture *));
+    size_t size = sizeof(CachedVideo) + (size_t)timeline->count * sizeof(CachedPicture);
     int64_t bytes = (int64_t)size + timeline_bytes(timeline);
     if (!reserve(cache, bytes, cache->most_bytes))
         return NULL;
@@ -49,12 +50,12 @@ CachedVideo *cache_keep_timeline(Cache *cache, CacheSlot *slot, Timeline *timeli
     return NULL;
 }
 
-void cache_offer_picture(Cache *cache, CachedVideo *video, int64_t frame, Picture *picture) {
-    int64_t bytes = picture_bytes(picture->height, picture->width);
+void cache_offer_picture(Cache *cache, CachedPicture *place, Picture *picture) {
+    int64_t bytes = (int64_t)sizeof *picture + rgb_bytes(picture->size);
     /* The last eighth is for timelines, which save far more work for their size. */
-    if (video && reserve(cache, bytes, cache->most_bytes - cache->most_bytes / 8)) {
+    if (place && reserve(cache, bytes, cache->most_bytes - cache->most_bytes / 8)) {
         Picture *none = NULL;
-        if (atomic_compare_exchange_strong(&video->pictures[frame], &none, picture))
+        if (atomic_compare_exchange_strong(place, &none, picture))
             return;
         cache->bytes -= bytes;
     }

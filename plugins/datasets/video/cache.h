@@ -7,16 +7,19 @@
 
 #include <stdatomic.h>
 
+#include "decoding/timeline.h"
 #include "picture.h"
-#include "timeline.h"
+
+typedef _Atomic(Picture *) CachedPicture; /* NULL until it is kept */
 
 typedef struct CachedVideo {
     Timeline timeline;
-    _Atomic(Picture *) pictures[]; /* one for each frame; NULL until it is kept */
+    CachedPicture pictures[]; /* one for each frame */
 } CachedVideo;
 
 typedef struct CacheSlot {
     _Atomic(CachedVideo *) video;
+    CachedPicture still;
     atomic_bool was_warned_of;
 } CacheSlot;
 
@@ -33,8 +36,8 @@ void cache_free(Cache *cache);
 
 /* Takes the timeline over and empties it. Gives NULL, and leaves it, if it is not kept. */
 CachedVideo *cache_keep_timeline(Cache *cache, CacheSlot *slot, Timeline *timeline);
-/* Takes the picture over, or frees it. `video` may be NULL. */
-void cache_offer_picture(Cache *cache, CachedVideo *video, int64_t frame, Picture *picture);
+/* Takes the picture over, or frees it. `place` may be NULL. */
+void cache_offer_picture(Cache *cache, CachedPicture *place, Picture *picture);
 /* Whether frames that nobody has asked for yet are worth keeping. */
 bool cache_is_roomy(const Cache *cache);
 

@@ -1,26 +1,37 @@
 #include "clip.h"
 
-#include "reader.h"
+#include "decoding/reader.h"
+#include "decoding/scaler.h"
+
+/* A frame of the video, and its place among [segments, frames]. */
+typedef struct Use {
+    int64_t number, place;
+} Use;
 
 typedef struct Clip {
-    const ClipSource *source;
+    const Collection *videos;
+    const Sampling *sampling;
     const ThSampleRequest *request;
+    const Entry *entry;
+    CacheSlot *slot;
+    uint8_t *pixels;
+    int64_t use_count;
+    int64_t *numbers;
+    Use *uses;
     CachedVideo *cached; /* or NULL */
     Timeline uncached_timeline;
     Reader reader;
     Scaler scaler;
+    Resizer resizer;
 } Clip;
 
 static ThStatus find_timeline(Clip *clip, ThError *error) {
-    const ClipSource *source = clip->source;
-    if (!(clip->cached = source->slot->video)) {
+    if (!(clip->cached = clip->slot->video)) {
         Timeline *timeline = &clip->uncached_timeline;
-        TH_TRY(timeline_read(timeline, source->entry->path, error));
-        if (timeline->is_cut_short && !atomic_exchange(&source->slot->was_warned_of, true))
-            th_message(source->host, TH_WARNING,
-                       "%s is truncated or damaged; using its first %lld frames",
-                       source->entry->path, (long long)timeline->count);
-        clip->cached = cache_keep_timeline(source->cache, source->slot, timeline);
+        TH_TRY(timeline_read(timeline, &clip->entry->location, error));
+        if (timeline->is_cut_short && !atomic_exchange(&clip->slot->was_warned_of, true))
+            timeline_warn_of_cut(timeline, &clip->entry->location, clip->videos->listing.host);
+        clip->cached = cache_keep_timeline(clip->videos->cache, clip->slot, timeline);
     }
     clip->reader.timeline = clip->cached ? &clip->cached->timeline : &clip->uncached_timeline;
     return TH_OK;
@@ -34,74 +45,94 @@ static ThStatus decode_picture(Clip *clip, int64_t number, Picture **picture, Th
 /* The frames on the way to this one must be decoded anyway, and a later epoch will want them. */
 static ThStatus keep_frames_before(Clip *clip, int64_t number, ThError *error) {
     const Reader *reader = &clip->reader;
+    Cache *cache = clip->videos->cache;
     int64_t key = timeline_key_of(reader->timeline, number), first = number;
     int64_t passed = reader->decoded > 0 && reader->number < number ? reader->number : -1;
     while (first - 1 > passed && timeline_key_of(reader->timeline, first - 1) == key)
         first--;
-    for (int64_t frame = first; frame < number && cache_is_roomy(clip->source->cache); frame++) {
+    for (int64_t frame = first; frame < number && cache_is_roomy(cache); frame++) {
         if (clip->cached->pictures[frame])
             continue;
         Picture *picture;
         TH_TRY(decode_picture(clip, frame, &picture, error));
-        cache_offer_picture(clip->source->cache, clip->cached, frame, picture);
+        cache_offer_picture(cache, &clip->cached->pictures[frame], picture);
     }
     return TH_OK;
 }
 
-static void crop(const Picture *picture, const Sampling *size, Framing framing, uint8_t *to) {
-    int64_t top = (int64_t)(framing.top * (double)(picture->height - size->height + 1));
-    int64_t left = (int64_t)(framing.left * (double)(picture->width - size->width + 1));
-    for (int64_t y = 0; y < size->height; y++, to += size->width * 3) {
-        const uint8_t *row = picture->pixels + ((top + y) * picture->width + left) * 3;
-        if (!framing.is_flipped)
-            memcpy(to, row, (size_t)size->width * 3);
-        else
-            for (int64_t x = 0; x < size->width; x++)
-                memcpy(to + x * 3, row + (size->width - 1 - x) * 3, 3);
+static ThStatus cut_uses(Clip *clip, const Picture *picture, const Use *uses, int64_t count,
+                         ThError *error) {
+    const Framing *framing = &clip->videos->framing;
+    int64_t frames = clip->sampling->frames, frame_bytes = rgb_bytes(clip->resizer.to);
+    int64_t crops = framing_crop_count(framing, clip->request);
+    for (const Use *use = uses; use < uses + count; use++) {
+        int64_t first = use->place / frames * crops * frames + use->place % frames;
+        TH_TRY(framing_cut(framing, clip->request, &clip->resizer, picture,
+                           clip->pixels + first * frame_bytes, frames * frame_bytes, error));
     }
-}
-
-static ThStatus copy_frame(Clip *clip, int64_t number, Framing framing, uint8_t *to,
-                           ThError *error) {
-    const Sampling *sampling = clip->source->sampling;
-    Picture *picture = clip->cached ? clip->cached->pictures[number] : NULL;
-    if (picture) {
-        crop(picture, sampling, framing, to);
-        return TH_OK;
-    }
-    bool starts_vary = clip->request->training && sampling->clip_start == START_RANDOM;
-    if (clip->cached && starts_vary && !clip->source->entry->frames)
-        TH_TRY(keep_frames_before(clip, number, error));
-    TH_TRY(decode_picture(clip, number, &picture, error));
-    crop(picture, sampling, framing, to);
-    cache_offer_picture(clip->source->cache, clip->cached, number, picture);
     return TH_OK;
 }
 
-static ThStatus copy_frames(Clip *clip, int64_t *numbers, uint8_t *pixels, ThError *error) {
-    const Sampling *sampling = clip->source->sampling;
+/* For all the uses of one frame. */
+static ThStatus copy_frame(Clip *clip, const Use *uses, int64_t count, ThError *error) {
+    CachedPicture *place = clip->cached ? &clip->cached->pictures[uses->number] : NULL;
+    Picture *picture = place ? *place : NULL;
+    if (picture)
+        return cut_uses(clip, picture, uses, count, error);
+    bool starts_vary = clip->request->training && clip->sampling->clip_start == START_RANDOM;
+    if (clip->cached && starts_vary && !clip->entry->frames)
+        TH_TRY(keep_frames_before(clip, uses->number, error));
+    TH_TRY(decode_picture(clip, uses->number, &picture, error));
+    ThStatus status = cut_uses(clip, picture, uses, count, error);
+    cache_offer_picture(clip->videos->cache, place, picture);
+    return status;
+}
+
+static int by_number(const void *a, const void *b) {
+    int64_t first = ((const Use *)a)->number, second = ((const Use *)b)->number;
+    return (first > second) - (first < second);
+}
+
+/* In the video's order, so that views which overlap decode no frame twice. */
+static ThStatus copy_frames(Clip *clip, ThError *error) {
     TH_TRY(find_timeline(clip, error));
-    TH_TRY(sampling_choose_frames(sampling, clip->request, clip->source->entry,
-                                  clip->reader.timeline, numbers, error));
-    Framing framing = sampling_choose_framing(sampling, clip->request);
-    int64_t frame_bytes = sampling->height * sampling->width * 3;
-    for (int64_t i = 0; i < sampling->frames; i++)
-        TH_TRY(copy_frame(clip, numbers[i], framing, pixels + i * frame_bytes, error));
+    TH_TRY(sampling_choose_frames(clip->sampling, clip->request, clip->entry, clip->reader.timeline,
+                                  clip->numbers, error));
+    Use *uses = clip->uses;
+    for (int64_t i = 0; i < clip->use_count; i++)
+        uses[i] = (Use){clip->numbers[i], i};
+    qsort(uses, (size_t)clip->use_count, sizeof *uses, by_number);
+    for (int64_t first = 0, end = 0; first < clip->use_count; first = end) {
+        while (end < clip->use_count && uses[end].number == uses[first].number)
+            end++;
+        TH_TRY(copy_frame(clip, &uses[first], end - first, error));
+    }
     return TH_OK;
 }
 
-ThStatus clip_read(const ClipSource *source, const ThSampleRequest *request, uint8_t *pixels,
-                   ThError *error) {
-    const Sampling *sampling = source->sampling;
-    int64_t *numbers = malloc((size_t)sampling->frames * sizeof *numbers);
-    if (!numbers)
-        return th_out_of_memory(error);
-    Clip clip = {source, request, .reader.decoder.path = source->entry->path,
-                 .scaler = {sampling->height, sampling->width}};
-    ThStatus status = copy_frames(&clip, numbers, pixels, error);
+ThStatus clip_read(const Collection *videos, const Sampling *sampling, int64_t file,
+                   const ThSampleRequest *request, uint8_t *pixels, ThError *error) {
+    const Entry *entry = &videos->listing.entries[file];
+    int64_t count = sampling_segment_count(sampling, request) * sampling->frames;
+    Clip clip = {videos,
+                 sampling,
+                 request,
+                 entry,
+                 &videos->cache->slots[file],
+                 .use_count = count,
+                 .numbers = malloc((size_t)count * sizeof(int64_t)),
+                 .uses = malloc((size_t)count * sizeof(Use)),
+                 .reader.decoder.location = &entry->location,
+                 .scaler = {framing_cover(&videos->framing)},
+                 .resizer = framing_resizer(&videos->framing)};
+    clip.pixels = pixels;
+    ThStatus status =
+        clip.numbers && clip.uses ? copy_frames(&clip, error) : th_out_of_memory(error);
+    resizer_free(&clip.resizer);
     scaler_free(&clip.scaler);
     decoder_close(&clip.reader.decoder);
     timeline_free(&clip.uncached_timeline);
-    free(numbers);
-    return th_within(source->entry->path, status, error);
+    free(clip.uses);
+    free(clip.numbers);
+    return within_location(&entry->location, status, error);
 }

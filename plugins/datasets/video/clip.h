@@ -2,19 +2,12 @@
 #ifndef VIDEO_CLIP_H
 #define VIDEO_CLIP_H
 
-#include "cache.h"
+#include "collection.h"
 #include "sampling.h"
 
-typedef struct ClipSource {
-    const ThHost *host;
-    const Sampling *sampling;
-    const Entry *entry;
-    Cache *cache;
-    CacheSlot *slot;
-} ClipSource;
-
-/* Fills `pixels`, uint8 [frames, height, width, 3]. Any thread. */
-ThStatus clip_read(const ClipSource *source, const ThSampleRequest *request, uint8_t *pixels,
-                   ThError *error);
+/* Fills `pixels`, uint8 [segments, crops, frames, height, width, 3], from the video with the
+ * number `file`. Any thread. */
+ThStatus clip_read(const Collection *videos, const Sampling *sampling, int64_t file,
+                   const ThSampleRequest *request, uint8_t *pixels, ThError *error);
 
 #endif

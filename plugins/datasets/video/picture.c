@@ -3,115 +3,161 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include <libswscale/swscale.h>
-
 #define MOST_SCALED_SIDE 32768
+#define WEIGHT_BITS 22
+#define ONE_HALF (1 << (WEIGHT_BITS - 1))
 
-/* Exact rounding and full chroma: the quick paths are off by several levels, and by the CPU. */
-#define SCALING (SWS_BICUBIC | SWS_ACCURATE_RND | SWS_BITEXACT | SWS_FULL_CHR_H_INT)
-
-/* How to show a stored frame: first swap its axes, then mirror the result. */
-typedef struct Orientation {
-    bool swaps_axes, mirrors_x, mirrors_y;
-} Orientation;
-
-static Orientation find_orientation(const Container *container) {
-    const int32_t *matrix = container_display_matrix(container);
-    if (!matrix)
-        return (Orientation){0};
-    if (llabs(matrix[1]) > llabs(matrix[0]))
-        return (Orientation){true, matrix[3] < 0, matrix[1] < 0};
-    return (Orientation){false, matrix[0] < 0, matrix[4] < 0};
-}
-
-static ThStatus plan(const Scaler *scaler, const Decoder *decoder, bool swaps_axes,
-                     Conversion *conversion, ThError *error) {
-    AVFrame *frame = decoder->frame;
-    AVRational pixel_shape =
-        av_guess_sample_aspect_ratio(decoder->container.format, decoder->container.stream, frame);
-    double width = frame->width * (pixel_shape.num > 0 ? av_q2d(pixel_shape) : 1);
-    double height = frame->height;
-    double scale = fmax((double)(swaps_axes ? scaler->height : scaler->width) / width,
-                        (double)(swaps_axes ? scaler->width : scaler->height) / height);
-    if (fmax(width, height) * scale > MOST_SCALED_SIDE)
-        return th_refuse(error, "its frames of %.0fx%.0f are too narrow to scale", width, height);
-    *conversion = (Conversion){frame->height,
-                               frame->width,
-                               (int)lround(height * scale),
-                               (int)lround(width * scale),
-                               frame->format,
-                               (int)frame->colorspace,
-                               (int)frame->color_range};
-    return TH_OK;
-}
-
-/* Left alone, libswscale takes all video for BT.601, and its range from the pixel format. */
-static void set_colours(struct SwsContext *context, const Conversion *conversion) {
-    int *from_matrix, *to_matrix, is_full_range, to_range, brightness, contrast, saturation;
-    if (sws_getColorspaceDetails(context, &from_matrix, &is_full_range, &to_matrix, &to_range,
-                                 &brightness, &contrast, &saturation) < 0)
-        return;
-    if (conversion->range != AVCOL_RANGE_UNSPECIFIED)
-        is_full_range = conversion->range == AVCOL_RANGE_JPEG;
-    sws_setColorspaceDetails(context, sws_getCoefficients(conversion->matrix), is_full_range,
-                             to_matrix, to_range, brightness, contrast, saturation);
-}
-
-static ThStatus prepare(Scaler *scaler, const Conversion *to_do, ThError *error) {
-    if (scaler->context && !memcmp(to_do, &scaler->conversion, sizeof *to_do))
-        return TH_OK;
-    scaler_free(scaler);
-    if (!(scaler->scaled = av_frame_alloc()))
-        return th_out_of_memory(error);
-    scaler->scaled->format = AV_PIX_FMT_RGB24;
-    scaler->scaled->height = to_do->to_height;
-    scaler->scaled->width = to_do->to_width;
-    if (av_frame_get_buffer(scaler->scaled, 0) < 0)
-        return th_out_of_memory(error);
-    scaler->context =
-        sws_getContext(to_do->from_width, to_do->from_height, to_do->format, to_do->to_width,
-                       to_do->to_height, AV_PIX_FMT_RGB24, SCALING, NULL, NULL, NULL);
-    if (!scaler->context)
-        return th_refuse(error, "cannot scale its frames from %dx%d to %dx%d", to_do->from_width,
-                         to_do->from_height, to_do->to_width, to_do->to_height);
-    set_colours(scaler->context, to_do);
-    scaler->conversion = *to_do;
-    return TH_OK;
-}
-
-static Picture *turn_upright(const AVFrame *frame, Orientation turn) {
-    Picture *picture = malloc((size_t)picture_bytes(frame->height, frame->width));
-    if (!picture)
-        return NULL;
-    int64_t height = picture->height = turn.swaps_axes ? frame->width : frame->height;
-    int64_t width = picture->width = turn.swaps_axes ? frame->height : frame->width;
-    int64_t x_step = turn.swaps_axes ? frame->linesize[0] : 3;
-    int64_t y_step = turn.swaps_axes ? 3 : frame->linesize[0];
-    for (int64_t y = 0; y < height; y++) {
-        const uint8_t *row = frame->data[0] + (turn.mirrors_y ? height - 1 - y : y) * y_step;
-        for (int64_t x = 0; x < width; x++)
-            memcpy(picture->pixels + (y * width + x) * 3,
-                   row + (turn.mirrors_x ? width - 1 - x : x) * x_step, 3);
-    }
+Picture *picture_create(Size size) {
+    Picture *picture = malloc(sizeof(Picture) + (size_t)rgb_bytes(size));
+    if (picture)
+        picture->size = size;
     return picture;
 }
 
-ThStatus scaler_convert(Scaler *scaler, const Decoder *decoder, Picture **picture, ThError *error) {
-    Orientation turn = find_orientation(&decoder->container);
-    Conversion conversion;
-    TH_TRY(plan(scaler, decoder, turn.swaps_axes, &conversion, error));
-    TH_TRY(prepare(scaler, &conversion, error));
-    const AVFrame *frame = decoder->frame;
-    int code = sws_scale(scaler->context, (const uint8_t *const *)frame->data, frame->linesize, 0,
-                         frame->height, scaler->scaled->data, scaler->scaled->linesize);
-    if (code < 0)
-        return ffmpeg_failure(code, "cannot scale its frames", error);
-    *picture = turn_upright(scaler->scaled, turn);
-    return *picture ? TH_OK : th_out_of_memory(error);
+ThStatus cover_size(const Cover *cover, double height, double width, Size *size, ThError *error) {
+    *size = cover->size;
+    if (cover->stretches)
+        return TH_OK;
+    double scale = fmax(fmax((double)size->height / height, (double)size->width / width),
+                        (double)cover->short_side / fmin(height, width));
+    scale = scale > 0 ? scale : 1;
+    if (fmax(height, width) * scale > MOST_SCALED_SIDE)
+        return th_refuse(error, "at %.0fx%.0f pixels it is too narrow to scale", width, height);
+    /* Rounded down, as torchvision does; the margin keeps the covered side whole. */
+    *size = (Size){th_max_int(1, (int64_t)(height * scale + 1e-6)),
+                   th_max_int(1, (int64_t)(width * scale + 1e-6))};
+    return TH_OK;
 }
 
-void scaler_free(Scaler *scaler) {
-    sws_freeContext(scaler->context);
-    scaler->context = NULL;
-    av_frame_free(&scaler->scaled);
+static double triangle(int64_t pixel, double centre, double reach) {
+    return fmax(0, 1 - fabs((double)pixel + 0.5 - centre) / reach);
+}
+
+/* Every pixel has the same number of taps, all inside the source; spare ones weigh nothing. */
+static bool filter_make(Filter *filter, int64_t from, int64_t to, bool antialias) {
+    double scale = (double)from / (double)to, reach = antialias ? fmax(scale, 1) : 1;
+    int64_t taps = filter->taps = th_min_int((int64_t)ceil(2 * reach), from);
+    filter->firsts = malloc((size_t)to * sizeof(int32_t));
+    filter->weights = malloc((size_t)(to * taps) * sizeof(int32_t));
+    if (!filter->firsts || !filter->weights)
+        return false;
+    for (int64_t pixel = 0; pixel < to; pixel++) {
+        double centre = ((double)pixel + 0.5) * scale, total = 0;
+        int64_t first = th_min_int(th_max_int((int64_t)(centre - reach + 0.5), 0), from - taps);
+        filter->firsts[pixel] = (int32_t)first;
+        for (int64_t tap = 0; tap < taps; tap++)
+            total += triangle(first + tap, centre, reach);
+        for (int64_t tap = 0; tap < taps; tap++)
+            filter->weights[pixel * taps + tap] =
+                (int32_t)(0.5 + triangle(first + tap, centre, reach) / total * (1 << WEIGHT_BITS));
+    }
+    return true;
+}
+
+static ThStatus prepare(Resizer *resizer, Size from, ThError *error) {
+    if (size_equal(resizer->from, from))
+        return TH_OK;
+    resizer_free(resizer);
+    Size to = resizer->to;
+    resizer->between = malloc((size_t)rgb_bytes((Size){from.height, to.width}));
+    resizer->sums = malloc((size_t)to.width * 3 * sizeof(int32_t));
+    if (!resizer->between || !resizer->sums ||
+        !filter_make(&resizer->across, from.width, to.width, resizer->antialias) ||
+        !filter_make(&resizer->down, from.height, to.height, resizer->antialias))
+        return th_out_of_memory(error);
+    resizer->from = from;
+    return TH_OK;
+}
+
+static uint8_t to_byte(int32_t sum) {
+    sum >>= WEIGHT_BITS;
+    return (uint8_t)(sum > UINT8_MAX ? UINT8_MAX : sum);
+}
+
+static void filter_across(Filter filter, const uint8_t *row, int64_t width, uint8_t *restrict to) {
+    for (int64_t x = 0; x < width; x++, to += 3) {
+        const uint8_t *pixel = row + (int64_t)filter.firsts[x] * 3;
+        const int32_t *weights = filter.weights + x * filter.taps;
+        int32_t red = ONE_HALF, green = ONE_HALF, blue = ONE_HALF;
+        for (int64_t tap = 0; tap < filter.taps; tap++, pixel += 3) {
+            red += pixel[0] * weights[tap];
+            green += pixel[1] * weights[tap];
+            blue += pixel[2] * weights[tap];
+        }
+        to[0] = to_byte(red);
+        to[1] = to_byte(green);
+        to[2] = to_byte(blue);
+    }
+}
+
+static void filter_down(const Resizer *resizer, int64_t y, uint8_t *restrict to) {
+    Filter filter = resizer->down;
+    int64_t length = resizer->to.width * 3;
+    int32_t *restrict sums = resizer->sums;
+    for (int64_t i = 0; i < length; i++)
+        sums[i] = ONE_HALF;
+    for (int64_t tap = 0; tap < filter.taps; tap++) {
+        const uint8_t *restrict row = resizer->between + (filter.firsts[y] + tap) * length;
+        int32_t weight = filter.weights[y * filter.taps + tap];
+        for (int64_t i = 0; i < length; i++)
+            sums[i] += row[i] * weight;
+    }
+    for (int64_t i = 0; i < length; i++)
+        to[i] = to_byte(sums[i]);
+}
+
+static void mirror(uint8_t *row, int64_t width) {
+    for (uint8_t *left = row, *right = row + (width - 1) * 3; left < right; left += 3, right -= 3) {
+        uint8_t pixel[3];
+        memcpy(pixel, left, 3);
+        memcpy(left, right, 3);
+        memcpy(right, pixel, 3);
+    }
+}
+
+ThStatus resizer_cut(Resizer *resizer, const Picture *picture, Box box, uint8_t *to,
+                     ThError *error) {
+    int64_t stride = picture->size.width * 3, width = resizer->to.width;
+    const uint8_t *corner = picture->pixels + box.top * stride + box.left * 3;
+    bool is_copy = size_equal(box.size, resizer->to);
+    if (!is_copy)
+        TH_TRY(prepare(resizer, box.size, error));
+    for (int64_t y = 0; !is_copy && y < box.size.height; y++)
+        filter_across(resizer->across, corner + y * stride, width,
+                      resizer->between + y * width * 3);
+    for (int64_t y = 0; y < resizer->to.height; y++, to += width * 3) {
+        if (is_copy)
+            memcpy(to, corner + y * stride, (size_t)width * 3);
+        else
+            filter_down(resizer, y, to);
+        if (box.is_flipped)
+            mirror(to, width);
+    }
+    return TH_OK;
+}
+
+void resizer_free(Resizer *resizer) {
+    free(resizer->across.firsts);
+    free(resizer->across.weights);
+    free(resizer->down.firsts);
+    free(resizer->down.weights);
+    free(resizer->between);
+    free(resizer->sums);
+    *resizer = (Resizer){resizer->to, resizer->antialias};
+}
+
+ThStatus picture_resize(Picture **picture, Size size, ThError *error) {
+    if (size_equal((*picture)->size, size))
+        return TH_OK;
+    Resizer resizer = {size, true};
+    Picture *resized = picture_create(size);
+    ThStatus status =
+        resized ? resizer_cut(&resizer, *picture, (Box){(*picture)->size}, resized->pixels, error)
+                : th_out_of_memory(error);
+    resizer_free(&resizer);
+    free(*picture);
+    *picture = status == TH_OK ? resized : NULL;
+    if (status != TH_OK)
+        free(resized);
+    return status;
 }

@@ -1,35 +1,67 @@
-/* From a decoded frame to upright RGB with square pixels. */
+/* Pictures in memory, and cutting and resizing them with the arithmetic of Pillow's bilinear
+ * filter, so that the bytes are the same as its. */
 #ifndef VIDEO_PICTURE_H
 #define VIDEO_PICTURE_H
 
-#include "decoder.h"
+#include <trainhost/base.h>
+
+typedef struct Size {
+    int64_t height, width;
+} Size;
 
 typedef struct Picture {
-    int64_t height, width;
-    uint8_t pixels[]; /* [height, width, 3] */
+    Size size;
+    uint8_t pixels[]; /* RGB [height, width, 3] */
 } Picture;
 
-/* What a scaling context was made for. */
-typedef struct Conversion {
-    int from_height, from_width, to_height, to_width;
-    int format, matrix, range;
-} Conversion;
+typedef struct Box {
+    Size size;
+    int64_t top, left;
+    bool is_flipped;
+} Box;
 
-/* Starts as {.height = ..., .width = ...}: the size that pictures are to cover. */
-typedef struct Scaler {
-    int64_t height, width;
-    Conversion conversion;
-    struct SwsContext *context;
-    AVFrame *scaled;
-} Scaler;
+/* The size at which decoded pictures are kept. Zero leaves them as they are. */
+typedef struct Cover {
+    Size size;          /* they are scaled to cover this, keeping their shape */
+    int64_t short_side; /* and to be no shorter than this */
+    bool stretches;     /* to exactly `size` */
+} Cover;
 
-/* The decoder's frame, at the smallest size of its own shape that covers the scaler's. The caller
- * frees the picture. */
-ThStatus scaler_convert(Scaler *scaler, const Decoder *decoder, Picture **picture, ThError *error);
-void scaler_free(Scaler *scaler);
+/* How each pixel along one axis is made from the source's. */
+typedef struct Filter {
+    int64_t taps;
+    int32_t *firsts;  /* [pixels] */
+    int32_t *weights; /* [pixels, taps] */
+} Filter;
 
-static inline int64_t picture_bytes(int64_t height, int64_t width) {
-    return (int64_t)sizeof(Picture) + height * width * 3;
+/* Starts as {size, antialias}. It keeps its filters for as long as the boxes keep their size. */
+typedef struct Resizer {
+    Size to;
+    bool antialias;
+    Size from;
+    Filter across, down;
+    uint8_t *between; /* [from.height, to.width, 3] */
+    int32_t *sums;    /* [to.width, 3] */
+} Resizer;
+
+static inline bool size_equal(Size a, Size b) {
+    return a.height == b.height && a.width == b.width;
 }
+
+static inline int64_t rgb_bytes(Size size) {
+    return size.height * size.width * 3;
+}
+
+/* NULL if there is no memory for it. Free it with free. */
+Picture *picture_create(Size size);
+/* For a picture that is shown at this height and width. */
+ThStatus cover_size(const Cover *cover, double height, double width, Size *size, ThError *error);
+/* Replaces the picture with one of this size. After a failure it is NULL. */
+ThStatus picture_resize(Picture **picture, Size size, ThError *error);
+
+/* Fills `to` with what the box holds, at the resizer's size. */
+ThStatus resizer_cut(Resizer *resizer, const Picture *picture, Box box, uint8_t *to,
+                     ThError *error);
+void resizer_free(Resizer *resizer);
 
 #endif

@@ -1,35 +1,32 @@
-/* Which frames of a video make a clip, and which part of them. No file is read here. */
+/* Which frames of a video make a clip. No file is read here. */
 #ifndef VIDEO_SAMPLING_H
 #define VIDEO_SAMPLING_H
 
-#include <trainhost/dataset.h>
+#include "decoding/timeline.h"
+#include "listing/listing.h"
 
-#include "listing.h"
-#include "timeline.h"
-
+enum { SAMPLING_REGULAR, SAMPLING_PRETRAIN, SAMPLING_FINETUNE, SAMPLING_SEGMENTS, SAMPLING_CWM };
 enum { START_RANDOM, START_CENTRE, START_FIRST };
-enum { CROP_CENTRE, CROP_RANDOM };
 enum { SHORT_SKIP, SHORT_HOLD, SHORT_LOOP };
 
 typedef struct Sampling {
-    int64_t frames, height, width;
+    int64_t frames;
+    int64_t sampling;
     int64_t stride;
-    double fps; /* NaN to go by `stride` */
+    double stride_ms, fps; /* NaN unless it takes the place of `stride` */
+    int64_t target_frames;
+    ThFloats gap_ms;
     int64_t clips_per_video;
-    int64_t clip_start, crop, short_videos;
-    bool flip;
+    int64_t clip_start, short_videos;
+    int64_t test_segments;
 } Sampling;
 
-/* The same for every frame of a clip. */
-typedef struct Framing {
-    double top, left; /* shares, in [0, 1), of the room that the crop has to move in */
-    bool is_flipped;
-} Framing;
+ThStatus sampling_check(const Sampling *sampling, ThError *error);
+int64_t sampling_segment_count(const Sampling *sampling, const ThSampleRequest *request);
 
-/* Fills `numbers` with `frames` frame numbers. */
+/* Fills `numbers`, [segments, frames], with frame numbers. */
 ThStatus sampling_choose_frames(const Sampling *sampling, const ThSampleRequest *request,
                                 const Entry *entry, const Timeline *timeline, int64_t *numbers,
                                 ThError *error);
-Framing sampling_choose_framing(const Sampling *sampling, const ThSampleRequest *request);
 
 #endif

@@ -7,8 +7,13 @@
 /* Ends the line at `*cursor` in place, and moves on to the next. NULL after the last. */
 char *text_next_line(char **cursor);
 
-/* Cuts white space from both ends, in place. */
+/* Cuts white space from both ends, and a byte-order mark, in place. */
 char *text_trim(char *text);
+
+/* What follows the last slash. */
+char *text_file_name(const char *path);
+
+bool text_is_utf8(const char *text);
 
 /* A new string, or NULL if there is no memory for it. */
 TH_PRINTF(1, 2) char *text_format(const char *format, ...);

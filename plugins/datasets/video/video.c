@@ -1,45 +1,50 @@
 /* Clips from video files, with their captions and labels. */
 #include "clip.h"
+#include "findings.h"
+#include "playback.h"
 
 #define FRAME_RATE_PROBES 5
 
 typedef struct Video {
-    Sampling sampling; /* first, so that its fields' offsets are also offsets in this struct */
-    const char *path;
-    bool skip_missing;
-    double cache_mb;
-
-    const ThHost *host;
-    Listing listing;
-    Cache *cache;
+    Collection videos;
+    Sampling sampling;
 } Video;
 
+static const Medium medium = {
+    "video",
+    (const char *const[]){".mp4", ".mov",  ".mkv", ".m4v", ".webm", ".avi", ".gif",
+                          ".mpg", ".mpeg", ".ts",  ".mts", ".m2ts", ".flv", ".wmv",
+                          ".ogv", ".3gp",  ".mxf", ".nut", ".y4m",  NULL},
+    .implied_ending = ".mp4",
+};
+
+#define SAMPLING(...) WITHIN(Video, sampling, __VA_ARGS__)
+
 static const ThOption options[] = {
-    TH_PATH(Video, path, NULL, "A folder of videos, a list, CSV or JSON Lines file, or one video",
-            .required = true),
-    TH_INT(Sampling, frames, 16, "Frames in a clip", .range = "[1, 65536]"),
-    TH_INT(Sampling, height, 64, "Height of a clip; videos are scaled to cover it, then cropped",
-           .range = "[1, 8192]"),
-    TH_INT(Sampling, width, 64, "Width of a clip", .range = "[1, 8192]"),
-    TH_INT(Sampling, stride, 1, "Distance between the frames of a clip, in frames of the video",
-           .range = "[1, 65536]"),
-    TH_FLOAT(Sampling, fps, TH_UNSET,
-             "Takes frames at this rate by their time stamps, not by stride",
-             .range = "[0.001, 1000]"),
-    TH_INT(Sampling, clips_per_video, 1, "Clips from each video in an epoch, spread evenly over it",
-           .range = "[1, 1000000]"),
-    TH_CHOICE(Sampling, clip_start, "random", "Where a clip starts within its part of the video",
-              .range = "random|centre|first"),
-    TH_CHOICE(Sampling, crop, "centre", "Which part of the scaled frames is kept",
-              .range = "centre|random"),
-    TH_FLAG(Sampling, flip, false, "Mirrors half of the training clips left to right"),
-    TH_CHOICE(Sampling, short_videos, "skip",
-              "A video shorter than a clip is a bad sample, holds its last frame, or starts again",
-              .range = "skip|hold|loop"),
-    TH_FLAG(Video, skip_missing, false,
-            "Leaves out listed files that do not exist, with a warning"),
-    TH_FLOAT(Video, cache_mb, 512, "Memory for decoded, scaled frames, in MiB; 0 for none",
-             .range = "[0, 1e9]"),
+    COLLECTION_OPTIONS("A folder of videos, a list, CSV or JSON Lines file, a tar or one video"),
+    SAMPLING(frames, INT, .number = 16, .range = "[1, 65536]", .help = "Frames in a clip"),
+    SAMPLING(sampling, CHOICE, .text = "regular", .range = "regular|pretrain|finetune|segments|cwm",
+             .help = "How they are chosen: evenly, or by a rule of VideoMAE or CWM"),
+    SAMPLING(stride, INT, .number = 1, .range = "[1, 65536]",
+             .help = "Distance between the frames of a clip, in frames of the video"),
+    SAMPLING(stride_ms, FLOAT, .number = TH_UNSET, .range = "(0, 1e7]",
+             .help = "The stride in milliseconds, rounded to whole frames of each video"),
+    SAMPLING(fps, FLOAT, .number = TH_UNSET, .range = "[0.001, 1000]",
+             .help = "Takes frames at this rate by their time stamps, not by stride"),
+    SAMPLING(target_frames, INT, .number = 1, .range = "[1, 65536]",
+             .help = "For cwm: how many of the frames come after the gap"),
+    SAMPLING(gap_ms, FLOATS, .text = "[]", .range = "(0, 1e7]",
+             .help = "For cwm: the gap, or its least and most; by default the stride"),
+    SAMPLING(clips_per_video, INT, .number = 1, .range = "[1, 1000000]",
+             .help = "Clips from each video in an epoch, spread evenly over it"),
+    SAMPLING(clip_start, CHOICE, .text = "random", .range = "random|centre|first",
+             .help = "Where a clip starts within its part of the video"),
+    SAMPLING(
+        short_videos, CHOICE, .text = "skip", .range = "skip|hold|loop",
+        .help =
+            "A video shorter than a clip is a bad sample, holds its last frame, or starts again"),
+    SAMPLING(test_segments, INT, .number = 1, .range = "[1, 1024]",
+             .help = "Views along the video, outside training"),
 };
 
 static int by_value(const void *a, const void *b) {
@@ -55,8 +60,8 @@ static double typical_frame_rate(const Listing *listing) {
     for (int64_t i = 0; i < probes; i++) {
         Container container;
         ThError later;
-        const char *path = listing->entries[i * listing->count / probes].path;
-        if (container_open(&container, path, &later) == TH_OK &&
+        const Location *location = &listing->entries[i * listing->count / probes].location;
+        if (container_open(&container, location, &later) == TH_OK &&
             container_frame_rate(&container) > 0)
             rates[known++] = container_frame_rate(&container);
         container_close(&container);
@@ -65,78 +70,79 @@ static double typical_frame_rate(const Listing *listing) {
     return known > 0 ? rates[known / 2] : 0;
 }
 
-static ThStatus set_facts(const Video *video, ThError *error) {
+/* Of the clips; 0 if it is not known. */
+static double clip_frame_rate(const Video *video) {
     const Sampling *sampling = &video->sampling;
-    double rate = isnan(sampling->fps)
-                      ? typical_frame_rate(&video->listing) / (double)sampling->stride
-                      : sampling->fps;
-    if (rate > 0)
-        TH_TRY(th_set_fact_number(video->host, "frames_per_second", rate, error));
-    int64_t classes = 0;
-    for (int64_t i = 0; i < video->listing.count; i++)
-        classes = th_max_int(classes, video->listing.entries[i].label + 1);
-    return classes > 0 ? th_set_fact_number(video->host, "classes", (double)classes, error) : TH_OK;
-}
-
-static int64_t most_bytes(const void *self) {
-    return (int64_t)(((const Video *)self)->cache_mb * (1 << 20));
+    if (!isnan(sampling->fps))
+        return sampling->fps;
+    if (!isnan(sampling->stride_ms))
+        return 1000 / sampling->stride_ms;
+    if (sampling->sampling == SAMPLING_SEGMENTS)
+        return 0;
+    return typical_frame_rate(&video->videos.listing) / (double)sampling->stride;
 }
 
 static ThStatus start(void *self, const ThHost *host, ThError *error) {
     Video *video = self;
-    video->host = host;
-    if (!isnan(video->sampling.fps) && video->sampling.stride != 1)
-        return th_refuse(error, "stride and fps both set the distance between frames; keep one");
-    av_log_set_level(AV_LOG_QUIET);
-    TH_TRY(listing_read(&video->listing, video->path, video->skip_missing, host, error));
-    video->cache = cache_create(video->listing.count, most_bytes(video));
-    return video->cache ? set_facts(video, error) : th_out_of_memory(error);
-}
-
-static void stop(void *self) {
-    Video *video = self;
-    cache_free(video->cache);
-    listing_free(&video->listing);
+    TH_TRY(sampling_check(&video->sampling, error));
+    TH_TRY(collection_start(&video->videos, host, &medium, error));
+    double rate = clip_frame_rate(video);
+    return rate > 0 ? th_set_fact_number(host, "frames_per_second", rate, error) : TH_OK;
 }
 
 static int64_t count(const void *self) {
     const Video *video = self;
-    return video->listing.count * video->sampling.clips_per_video;
+    return video->videos.listing.count * video->sampling.clips_per_video;
+}
+
+static int64_t file_of(const Video *video, int64_t index) {
+    return index / video->sampling.clips_per_video;
 }
 
 static void describe(const void *self, int64_t index, ThSampleInfo *info) {
-    info->origin = index / ((const Video *)self)->sampling.clips_per_video;
-}
-
-static uint8_t *add_frames(const Sampling *sampling, ThBatch *sample, ThError *error) {
-    ThShape shape = TH_SHAPE(sampling->frames, sampling->height, sampling->width, 3);
-    return th_batch_add(sample, "video", TH_U8, shape, error);
+    info->origin = file_of(self, index);
 }
 
 static ThStatus example(const void *self, ThBatch *sample, ThError *error) {
-    if (!add_frames(&((const Video *)self)->sampling, sample, error))
-        return TH_FAILED;
-    TH_TRY(th_batch_add_text(sample, "text", "", error));
-    return th_batch_add_int(sample, "label", 0, error);
+    const Video *video = self;
+    return collection_example(&video->videos, video->sampling.frames, sample, error);
 }
 
 static ThStatus read_sample(const void *self, const ThSampleRequest *request, ThBatch *sample,
                             ThError *error) {
     const Video *video = self;
+    const Collection *videos = &video->videos;
     const Sampling *sampling = &video->sampling;
-    int64_t file = request->index / sampling->clips_per_video;
-    const Entry *entry = &video->listing.entries[file];
-    uint8_t *pixels = add_frames(sampling, sample, error);
+    int64_t file = file_of(video, request->index);
+    int64_t views =
+        sampling_segment_count(sampling, request) * framing_crop_count(&videos->framing, request);
+    uint8_t *pixels = collection_add_pixels(videos, views, sampling->frames, sample, error);
     if (!pixels)
         return TH_FAILED;
-    ClipSource source = {video->host, sampling, entry, video->cache, &video->cache->slots[file]};
-    TH_TRY(clip_read(&source, request, pixels, error));
-    TH_TRY(listing_add_caption(&video->listing, entry, sample, error));
-    return entry->label == NO_LABEL ? TH_OK
-                                    : th_batch_add_int(sample, "label", entry->label, error);
+    TH_TRY(clip_read(videos, sampling, file, request, pixels, error));
+    return collection_add_notes(videos, &videos->listing.entries[file], sample, error);
+}
+
+static ThStatus survey(const void *self, int64_t index, ThBatch *figures, ThError *error) {
+    const Video *video = self;
+    return playback_survey(&video->videos.listing.entries[file_of(video, index)], figures, error);
+}
+
+static ThStatus inspect(void *self, const ThInspection *inspection, ThError *error) {
+    Video *video = self;
+    av_log_set_level(AV_LOG_QUIET);
+    TH_TRY(sampling_check(&video->sampling, error));
+    return medium_has_ending(&medium, inspection->path)
+               ? playback_inspect(&video->sampling, inspection, error)
+               : findings_report_listing(&video->videos, &medium, inspection, error);
+}
+
+static ThSuitability suits(const char *path) {
+    return medium_suits(&medium, path);
 }
 
 TH_DATASET_PLUGIN("video", Video, options,
                   .summary = "Clips from video files, with captions or labels", .start = start,
-                  .stop = stop, .count = count, .read = read_sample, .describe = describe,
-                  .example = example, .most_bytes = most_bytes)
+                  .stop = collection_stop, .count = count, .read = read_sample,
+                  .describe = describe, .example = example, .most_bytes = collection_most_bytes,
+                  .inspect = inspect, .suits = suits, .survey = survey)

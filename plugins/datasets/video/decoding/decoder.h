@@ -10,9 +10,9 @@ typedef struct KeyFrame {
     int64_t shown_at, decoded_at; /* time stamps in the stream's unit */
 } KeyFrame;
 
-/* Starts as {.path = ...}; the file is opened on first use. */
+/* Starts as {.location = ...}; the file is opened on first use. */
 typedef struct Decoder {
-    const char *path;
+    const Location *location;
     Container container;
     AVCodecContext *codec;
     AVFrame *frame;          /* the last one decoded */

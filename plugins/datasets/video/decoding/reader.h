@@ -5,7 +5,7 @@
 
 #include "timeline.h"
 
-/* Starts as {.decoder.path = ..., .timeline = ...}; ends with decoder_close. */
+/* Starts as {.decoder.location = ..., .timeline = ...}; ends with decoder_close. */
 typedef struct Reader {
     Decoder decoder;
     const Timeline *timeline;

@@ -1,6 +1,6 @@
 /* Lists and tables: `path`, `path label`, or cells parted by tabs, commas, semicolons or bars. */
+#include "../text.h"
 #include "manifest.h"
-#include "text.h"
 
 #define MOST_CELLS 256
 #define MOST_TITLE_LINES 8
@@ -20,9 +20,14 @@ typedef struct Layout {
 } Layout;
 
 typedef struct Cursor {
+    const Manifest *manifest;
     char *at;
     int64_t line;
 } Cursor;
+
+static const Medium *medium_of(const Cursor *cursor) {
+    return cursor->manifest->listing->medium;
+}
 
 static char *skip_spaces(char *text) {
     return text + strspn(text, " ");
@@ -82,7 +87,7 @@ static void split_at_last_space(Cursor *cursor, Cells *cells) {
     while (space > path && *space != ' ' && *space != '\t')
         space--;
     cells->count = path[0] ? 1 : 0;
-    if (space > path && !has_video_ending(path) && !strchr(space, '"')) {
+    if (space > path && !medium_has_ending(medium_of(cursor), path) && !strchr(space, '"')) {
         *space = '\0';
         cells->items[cells->count++] = space + 1;
         path = text_trim(path);
@@ -105,10 +110,10 @@ static ThStatus split_row(Cursor *cursor, char separator, Cells *cells, ThError 
     return TH_OK;
 }
 
-static int find_column(const Cells *header, Field field) {
+static int find_column(const Manifest *manifest, const Cells *header, Field field) {
     int found = NO_COLUMN, best = 0;
     for (int column = 0; column < header->count; column++) {
-        int rank = field_name_rank(field, header->items[column]);
+        int rank = field_name_rank(manifest, field, header->items[column]);
         if (rank > best) {
             best = rank;
             found = column;
@@ -117,7 +122,7 @@ static int find_column(const Cells *header, Field field) {
     return found;
 }
 
-static bool read_header(const char *line, int length, Layout *layout) {
+static bool read_header(const Manifest *manifest, const char *line, int length, Layout *layout) {
     for (const char *separator = " \t,;|"; *separator && length > 0; separator++) {
         if (*separator == ' ' && (int)strcspn(line, "\t,;|\n") < length)
             continue;
@@ -125,11 +130,11 @@ static bool read_header(const char *line, int length, Layout *layout) {
         snprintf(copy, sizeof copy, "%.*s", length, line);
         Cells cells;
         ThError not_a_header;
-        if (split_row(&(Cursor){copy}, *separator, &cells, &not_a_header) != TH_OK)
+        if (split_row(&(Cursor){manifest, copy}, *separator, &cells, &not_a_header) != TH_OK)
             continue;
         Layout found = {*separator, true, cells.count};
         for (Field field = 0; field < FIELD_COUNT; field++)
-            found.columns[field] = find_column(&cells, field);
+            found.columns[field] = find_column(manifest, &cells, field);
         bool is_title = *separator == ' ' && cells.count > 1 && /* such as "Video list" */
                         found.columns[FIELD_LABEL] == NO_COLUMN;
         if (found.columns[FIELD_PATH] != NO_COLUMN && !is_title) {
@@ -140,10 +145,10 @@ static bool read_header(const char *line, int length, Layout *layout) {
     return false;
 }
 
-/* What follows the path of a video in this line; 0 if it has no such path. */
-static char find_separator(char *line, int length) {
+/* What follows the path of a video or image in this line; 0 if it has no such path. */
+static char find_separator(const Medium *medium, char *line, int length) {
     for (char *at = line; at < line + length; at++) {
-        size_t ending = *at == '.' ? video_ending_length(at) : 0;
+        size_t ending = *at == '.' ? medium_ending_length(medium, at) : 0;
         if (!ending)
             continue;
         if (memchr(line, '\t', (size_t)length))
@@ -157,12 +162,13 @@ static char find_separator(char *line, int length) {
 }
 
 /* Blank, a comment, a spreadsheet's empty row, or its hint at the separator. */
-static bool is_filler(const char *line) {
+static bool is_filler(const Cursor *cursor) {
+    const char *line = cursor->at;
     char first = line[strspn(line, " \t,;|")];
     if (*line == '#') { /* but a file may be named "#1.mp4" */
         int word = (int)strcspn(line, " \t\n");
         for (int i = 1; i < word; i++)
-            if (video_ending_length(line + i))
+            if (medium_ending_length(medium_of(cursor), line + i))
                 return false;
         return true;
     }
@@ -176,17 +182,17 @@ static void skip_line(Cursor *cursor) {
 }
 
 /* Moves the cursor past any title and header. A title is only what stands above a header, or
- * above the first video and holds nothing like a path. */
+ * above the first path and holds nothing like a path. */
 static Layout find_layout(const Manifest *manifest, Cursor *cursor) {
     Layout layout = {' ', false, 2, {0, 1, NO_COLUMN, NO_COLUMN}};
     int titles = 0;
     bool may_be_paths = false;
     for (Cursor probe = *cursor; *probe.at && titles <= MOST_TITLE_LINES; skip_line(&probe)) {
-        if (is_filler(probe.at))
+        if (is_filler(&probe))
             continue;
         int length = (int)strcspn(probe.at, "\n");
-        char separator = find_separator(probe.at, length);
-        if (!separator && !read_header(probe.at, length, &layout)) {
+        char separator = find_separator(medium_of(cursor), probe.at, length);
+        if (!separator && !read_header(manifest, probe.at, length, &layout)) {
             may_be_paths |= (int)strcspn(probe.at, "./\n") < length;
             titles++;
             continue;
@@ -196,8 +202,9 @@ static Layout find_layout(const Manifest *manifest, Cursor *cursor) {
         if (separator && may_be_paths)
             return layout;
         if (titles > 0)
-            th_message(manifest->host, TH_WARNING, "%s: taking the text above line %lld as a title",
-                       manifest->path, (long long)probe.line + 1);
+            th_message(manifest->listing->host, TH_WARNING,
+                       "%s: taking the text above line %lld as a title", manifest->path,
+                       (long long)probe.line + 1);
         *cursor = probe;
         if (layout.has_header)
             skip_line(cursor);
@@ -221,26 +228,34 @@ static ThStatus add_row(Manifest *manifest, const Layout *layout, const Cells *c
         return th_refuse(error, "it has %d columns, not %d; quote a caption that holds '%c'%s",
                          cells->count, layout->column_count, layout->separator,
                          layout->has_header ? "" : ", or name the columns in a header row");
-    Row row = {cell_of(cells, layout, FIELD_PATH), cell_of(cells, layout, FIELD_CAPTION), NO_LABEL};
+    Row row = {
+        cell_of(cells, layout, FIELD_PATH), cell_of(cells, layout, FIELD_CAPTION), {NO_LABEL}};
     const char *label = cell_of(cells, layout, FIELD_LABEL);
-    if (!layout->has_header && cells->count == 2 &&
-        (layout->separator == ' ' || label_parse(cells->items[1], &row.label))) {
-        label = cells->items[1];
-        row.caption = NULL;
+    if (!layout->has_header && cells->count == 2) {
+        int64_t number;
+        bool is_number = natural_parse(cells->items[1] + (cells->items[1][0] == '-'), &number);
+        if (!is_number && layout->separator == ' ')
+            return th_refuse(error,
+                             "the label \"%s\" is not a whole number from 0; put a tab before a "
+                             "caption, or \"path label\" above names",
+                             cells->items[1]);
+        if (is_number) {
+            label = cells->items[1];
+            row.caption = NULL;
+        }
     }
-    if (label && !label_parse(label, &row.label))
-        return th_refuse(error, "the label \"%s\" is not a whole number from 0%s", label,
-                         layout->has_header ? "" : "; put a tab before a caption");
+    if (label && manifest_wants_labels(manifest))
+        TH_TRY(label_parse(label, &row.label, error));
     return manifest_add(manifest, row, error);
 }
 
 ThStatus list_file_parse(Manifest *manifest, char *text, ThError *error) {
-    Cursor cursor = {0};
+    Cursor cursor = {manifest};
     cursor.at = text;
     Layout layout = find_layout(manifest, &cursor);
     manifest->has_more_than_paths = layout.has_header && layout.column_count > 1;
     while (*cursor.at) {
-        if (is_filler(cursor.at)) {
+        if (is_filler(&cursor)) {
             skip_line(&cursor);
             continue;
         }

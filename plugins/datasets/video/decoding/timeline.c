@@ -1,6 +1,6 @@
 #include "timeline.h"
 
-#include "grow.h"
+#include "../grow.h"
 
 typedef struct Scan {
     Timeline *timeline;
@@ -72,10 +72,10 @@ static ThStatus count_frames(Timeline *timeline, Decoder *decoder, ThError *erro
     }
 }
 
-ThStatus timeline_read(Timeline *timeline, const char *path, ThError *error) {
+ThStatus timeline_read(Timeline *timeline, const Location *location, ThError *error) {
     Scan scan = {timeline};
     Container container;
-    ThStatus status = container_open(&container, path, error);
+    ThStatus status = container_open(&container, location, error);
     if (status == TH_OK)
         status = scan_packets(&scan, &container, error);
     container_close(&container);
@@ -83,7 +83,7 @@ ThStatus timeline_read(Timeline *timeline, const char *path, ThError *error) {
         bool is_cut_short = timeline->is_cut_short;
         timeline_free(timeline);
         timeline->is_cut_short = is_cut_short;
-        Decoder decoder = {.path = path};
+        Decoder decoder = {.location = location};
         status = count_frames(timeline, &decoder, error);
         decoder_close(&decoder);
     }
@@ -102,6 +102,20 @@ void timeline_free(Timeline *timeline) {
 int64_t timeline_bytes(const Timeline *timeline) {
     return 2 * (timeline->count * (int64_t)sizeof(int64_t) +
                 timeline->key_count * (int64_t)sizeof(KeyFrame));
+}
+
+void timeline_warn_of_cut(const Timeline *timeline, const Location *location, const ThHost *host) {
+    ThError note;
+    within_location(location,
+                    th_refuse(&note, "it is truncated or damaged; using its first %lld frames",
+                              (long long)timeline->count),
+                    &note);
+    th_message(host, TH_WARNING, "%s", note.message);
+}
+
+double timeline_frame_rate(const Timeline *timeline) {
+    double seconds = timeline_seconds(timeline, timeline->count - 1);
+    return seconds > 0 ? (double)(timeline->count - 1) / seconds : 1;
 }
 
 double timeline_seconds(const Timeline *timeline, int64_t frame) {

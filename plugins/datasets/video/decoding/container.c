@@ -1,30 +1,22 @@
 #include "container.h"
 
-#include <errno.h>
-#include <sys/stat.h>
-
 #include <libavcodec/version.h>
 
-#include "text.h"
+#include "../text.h"
 
 /* Formats that hold their own data. Playlists and the like would open other files or hosts. */
 #define FORMATS                                                                                    \
     "mov,matroska,avi,gif,mpeg,mpegts,mpegvideo,flv,asf,ogg,mxf,nut,yuv4mpegpipe,h264,hevc,m4v"
 
-static ThStatus check_file(const char *path, ThError *error) {
-    struct stat info;
-    if (stat(path, &info) < 0)
-        return th_refuse(error, "%s", strerror(errno));
-    if (!S_ISREG(info.st_mode))
-        return th_refuse(error, "it is not a regular file");
-    return info.st_size == 0 ? th_refuse(error, "the file is empty") : TH_OK;
-}
-
-static ThStatus open_format(Container *container, const char *path, ThError *error) {
-    char *url = text_format("file:%s", path);
+static ThStatus open_format(Container *container, const Location *location, ThError *error) {
+    char *url =
+        location->member
+            ? text_format("subfile,,start,%lld,end,%lld,,:file:%s", (long long)location->offset,
+                          (long long)location->offset + location->size, location->path)
+            : text_format("file:%s", location->path);
     AVDictionary *options = NULL;
     int code = AVERROR(ENOMEM);
-    if (url && av_dict_set(&options, "protocol_whitelist", "file", 0) >= 0 &&
+    if (url && av_dict_set(&options, "protocol_whitelist", "file,subfile", 0) >= 0 &&
         av_dict_set(&options, "format_whitelist", FORMATS, 0) >= 0)
         code = avformat_open_input(&container->format, url, NULL, &options);
     av_dict_free(&options);
@@ -63,12 +55,13 @@ static AVStream *choose_stream(const AVFormatContext *format) {
     return chosen;
 }
 
-ThStatus container_open(Container *container, const char *path, ThError *error) {
+ThStatus container_open(Container *container, const Location *location, ThError *error) {
     *container = (Container){.packet = av_packet_alloc()};
     if (!container->packet)
         return th_out_of_memory(error);
-    TH_TRY(check_file(path, error));
-    TH_TRY(open_format(container, path, error));
+    int64_t size;
+    TH_TRY(location_measure(location, &size, error));
+    TH_TRY(open_format(container, location, error));
     int code =
         needs_probing(container->format) ? avformat_find_stream_info(container->format, NULL) : 0;
     if (code < 0)

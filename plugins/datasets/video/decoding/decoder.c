@@ -34,7 +34,7 @@ void decoder_close(Decoder *decoder) {
 /* Opens the file anew, since not every format can seek to its very start. */
 ThStatus decoder_rewind(Decoder *decoder, ThError *error) {
     decoder_close(decoder);
-    TH_TRY(container_open(&decoder->container, decoder->path, error));
+    TH_TRY(container_open(&decoder->container, decoder->location, error));
     return open_codec(decoder, error);
 }
 
@@ -77,7 +77,7 @@ ThStatus decoder_seek(Decoder *decoder, KeyFrame key, ThError *error) {
     if (!jump_to(container, key.shown_at, key) &&
         (key.decoded_at == AV_NOPTS_VALUE || !jump_to(container, key.decoded_at, key))) {
         container_close(container);
-        TH_TRY(container_open(container, decoder->path, error));
+        TH_TRY(container_open(container, decoder->location, error));
         if (!skip_to(container, key))
             return key_frame_is_gone(error);
     }

@@ -2,6 +2,8 @@
 #ifndef VIDEO_TIMELINE_H
 #define VIDEO_TIMELINE_H
 
+#include <trainhost/plugin.h>
+
 #include "decoder.h"
 
 typedef struct Timeline {
@@ -17,10 +19,13 @@ typedef struct Timeline {
 
 /* Reads every packet, and decodes them only if their stamps are useless. Free the timeline also
  * after a failure. */
-ThStatus timeline_read(Timeline *timeline, const char *path, ThError *error);
+ThStatus timeline_read(Timeline *timeline, const Location *location, ThError *error);
 void timeline_free(Timeline *timeline);
 int64_t timeline_bytes(const Timeline *timeline);
+void timeline_warn_of_cut(const Timeline *timeline, const Location *location, const ThHost *host);
 
+/* The mean; 1 for a single frame. */
+double timeline_frame_rate(const Timeline *timeline);
 double timeline_seconds(const Timeline *timeline, int64_t frame);
 /* The key frame, among `keys`, from which this frame is decoded; 0 if there are none. */
 int64_t timeline_key_of(const Timeline *timeline, int64_t frame);

@@ -1,0 +1,131 @@
+#include "framing.h"
+
+enum { RESIZED_CROP_ATTEMPTS = 10 };
+
+static bool resizes(const Framing *framing) {
+    return framing->crop == CROP_MULTI_SCALE || framing->crop == CROP_RANDOM_RESIZED;
+}
+
+ThStatus framing_check(const Framing *framing, ThError *error) {
+    if (framing->crop_area.items[0] > framing->crop_area.items[1])
+        return th_refuse(error, "crop_area must give the smaller share first");
+    if (framing->crop_aspect.items[0] > framing->crop_aspect.items[1])
+        return th_refuse(error, "crop_aspect must give the smaller ratio first");
+    int64_t least = th_min_int(framing->height, framing->width);
+    if (!resizes(framing) && framing->short_side > 0 && framing->short_side < least)
+        return th_refuse(error, "a short_side of %lld leaves no room for a crop of %lld; raise it",
+                         (long long)framing->short_side, (long long)least);
+    return TH_OK;
+}
+
+Cover framing_cover(const Framing *framing) {
+    Size size = resizes(framing) ? (Size){0} : (Size){framing->height, framing->width};
+    return (Cover){size, framing->short_side};
+}
+
+Resizer framing_resizer(const Framing *framing) {
+    return (Resizer){{framing->height, framing->width}, framing->antialias};
+}
+
+int64_t framing_crop_count(const Framing *framing, const ThSampleRequest *request) {
+    return request->training ? 1 : framing->test_crops;
+}
+
+static int64_t draw_below(uint64_t key, const char *name, int64_t bound) {
+    return th_random_below(th_random_named(key, name), 0, bound);
+}
+
+static double draw_between(uint64_t key, const char *name, double least, double most) {
+    return least + (most - least) * th_random_uniform(th_random_named(key, name), 0);
+}
+
+/* Halves go to the even side, as in torchvision. */
+static Box centred(Size size, Size picture) {
+    return (Box){size, llrint((double)(picture.height - size.height) / 2),
+                 llrint((double)(picture.width - size.width) / 2)};
+}
+
+static Box placed_at_random(Size size, Size picture, uint64_t key) {
+    double top = draw_between(key, "top", 0, (double)(picture.height - size.height + 1));
+    double left = draw_between(key, "left", 0, (double)(picture.width - size.width + 1));
+    return (Box){size, (int64_t)top, (int64_t)left};
+}
+
+/* The largest part of a picture with this ratio of width to height. */
+static Size largest_part(Size picture, double aspect) {
+    int64_t height = th_max_int(1, llrint((double)picture.width / aspect));
+    int64_t width = th_max_int(1, llrint((double)picture.height * aspect));
+    return (Size){th_min_int(height, picture.height), th_min_int(width, picture.width)};
+}
+
+/* A side that is nearly the wanted one becomes it, which spares the resizing. */
+static int64_t multi_scale_side(int64_t short_side, int scale, int64_t wanted, int64_t most) {
+    static const double scales[] = {1, 0.875, 0.75, 0.66};
+    int64_t side = th_max_int(1, (int64_t)((double)short_side * scales[scale]));
+    return llabs(side - wanted) <= 2 && wanted <= most ? wanted : side;
+}
+
+static Box multi_scale(const Framing *framing, Size picture, uint64_t key) {
+    static const uint8_t pairs[][2] = {{0, 0}, {0, 1}, {1, 0}, {1, 1}, {1, 2},
+                                       {2, 1}, {2, 2}, {2, 3}, {3, 2}, {3, 3}};
+    static const uint8_t quarters[][2] = {{0, 0}, {0, 2}, {0, 4}, {2, 0}, {2, 2}, {2, 4}, {4, 0},
+                                          {4, 2}, {4, 4}, {1, 1}, {1, 3}, {3, 1}, {3, 3}};
+    const uint8_t *pair = pairs[draw_below(key, "scales", TH_COUNT(pairs))];
+    const uint8_t *place = quarters[draw_below(key, "place", TH_COUNT(quarters))];
+    int64_t short_side = th_min_int(picture.height, picture.width);
+    Size size = {multi_scale_side(short_side, pair[0], framing->height, picture.height),
+                 multi_scale_side(short_side, pair[1], framing->width, picture.width)};
+    return (Box){size, place[0] * ((picture.height - size.height) / 4),
+                 place[1] * ((picture.width - size.width) / 4)};
+}
+
+static Box random_resized(const Framing *framing, Size picture, uint64_t key) {
+    const double *shares = framing->crop_area.items, *aspects = framing->crop_aspect.items;
+    double whole = (double)(picture.height * picture.width);
+    for (uint64_t attempt = 0; attempt < RESIZED_CROP_ATTEMPTS; attempt++) {
+        uint64_t own = th_random_fork(key, attempt);
+        double area = whole * draw_between(own, "area", shares[0], shares[1]);
+        double aspect = exp(draw_between(own, "aspect", log(aspects[0]), log(aspects[1])));
+        Size size = {llrint(sqrt(area / aspect)), llrint(sqrt(area * aspect))};
+        if (size.height > 0 && size.height <= picture.height && size.width > 0 &&
+            size.width <= picture.width)
+            return placed_at_random(size, picture, own);
+    }
+    double aspect = (double)picture.width / (double)picture.height;
+    return centred(largest_part(picture, fmin(fmax(aspect, aspects[0]), aspects[1])), picture);
+}
+
+static Box training_box(const Framing *framing, Size picture, uint64_t key) {
+    Size size = {framing->height, framing->width};
+    switch (framing->crop) {
+    case CROP_RANDOM: return placed_at_random(size, picture, key);
+    case CROP_MULTI_SCALE: return multi_scale(framing, picture, key);
+    case CROP_RANDOM_RESIZED: return random_resized(framing, picture, key);
+    default: return centred(size, picture);
+    }
+}
+
+/* Several crops go from end to end of the axis that has more room. */
+static Box test_box(const Framing *framing, Size picture, int64_t crop) {
+    Size size = {framing->height, framing->width};
+    if (resizes(framing))
+        size = largest_part(picture, (double)size.width / (double)size.height);
+    Box box = centred(size, picture);
+    Size room = {picture.height - size.height, picture.width - size.width};
+    if (framing->test_crops > 1 && room.height > room.width)
+        box.top = crop * room.height / (framing->test_crops - 1);
+    else if (framing->test_crops > 1)
+        box.left = crop * room.width / (framing->test_crops - 1);
+    return box;
+}
+
+ThStatus framing_cut(const Framing *framing, const ThSampleRequest *request, Resizer *resizer,
+                     const Picture *picture, uint8_t *to, int64_t stride, ThError *error) {
+    for (int64_t crop = 0; crop < framing_crop_count(framing, request); crop++) {
+        Box box = request->training ? training_box(framing, picture->size, request->key)
+                                    : test_box(framing, picture->size, crop);
+        box.is_flipped = request->training && framing->flip && draw_below(request->key, "flip", 2);
+        TH_TRY(resizer_cut(resizer, picture, box, to + crop * stride, error));
+    }
+    return TH_OK;
+}

@@ -1,0 +1,121 @@
+/* Images as clips of one frame, with their captions and labels. */
+#include "decoding/still.h"
+#include "findings.h"
+
+static const Medium medium = {
+    "image",
+    (const char *const[]){".jpg", ".png", ".webp", ".jpeg", ".jfif", ".bmp", NULL},
+    .takes_idx = true,
+};
+
+static const ThOption options[] = {
+    COLLECTION_OPTIONS(
+        "A folder of images, a list, CSV or JSON Lines file, a tar, an IDX file or one image"),
+};
+
+static ThStatus start(void *self, const ThHost *host, ThError *error) {
+    return collection_start(self, host, &medium, error);
+}
+
+static int64_t count(const void *self) {
+    return ((const Collection *)self)->listing.count;
+}
+
+static ThStatus example(const void *self, ThBatch *sample, ThError *error) {
+    return collection_example(self, 1, sample, error);
+}
+
+static ThStatus take_from_stack(const Entry *entry, Cover cover, Picture **picture,
+                                ThError *error) {
+    Size own = entry->stack->size, size;
+    TH_TRY(cover_size(&cover, (double)own.height, (double)own.width, &size, error));
+    if (!(*picture = stack_picture(entry->stack, entry->location.offset)))
+        return th_out_of_memory(error);
+    return picture_resize(picture, size, error);
+}
+
+static ThStatus load(const Entry *entry, Cover cover, Picture **picture, ThError *error) {
+    ThStatus status = entry->stack ? take_from_stack(entry, cover, picture, error)
+                                   : still_decode(&entry->location, cover, picture, error);
+    return within_location(&entry->location, status, error);
+}
+
+static ThStatus read_sample(const void *self, const ThSampleRequest *request, ThBatch *sample,
+                            ThError *error) {
+    const Collection *images = self;
+    const Framing *framing = &images->framing;
+    const Entry *entry = &images->listing.entries[request->index];
+    uint8_t *pixels =
+        collection_add_pixels(images, framing_crop_count(framing, request), 1, sample, error);
+    if (!pixels)
+        return TH_FAILED;
+    CachedPicture *place = &images->cache->slots[request->index].still;
+    Picture *cached = *place, *picture = cached;
+    if (!cached)
+        TH_TRY(load(entry, framing_cover(framing), &picture, error));
+    Resizer resizer = framing_resizer(framing);
+    ThStatus status =
+        framing_cut(framing, request, &resizer, picture, pixels, rgb_bytes(resizer.to), error);
+    resizer_free(&resizer);
+    if (!cached)
+        cache_offer_picture(images->cache, place, picture);
+    return status == TH_OK ? collection_add_notes(images, entry, sample, error) : status;
+}
+
+static ThStatus survey(const void *self, int64_t index, ThBatch *figures, ThError *error) {
+    const Entry *entry = &((const Collection *)self)->listing.entries[index];
+    Picture *picture;
+    TH_TRY(load(entry, (Cover){0}, &picture, error));
+    Size size = picture->size;
+    free(picture);
+    return findings_add_sizes(entry, size, figures, error);
+}
+
+static ThStatus add_tensor(const Entry *entries, int64_t frames, Size size, ThBatch *tensors,
+                           ThError *error) {
+    uint8_t *pixels =
+        th_batch_add(tensors, "video", TH_U8, TH_SHAPE(frames, size.height, size.width, 3), error);
+    for (int64_t i = 0; pixels && i < frames; i++) {
+        Picture *picture;
+        TH_TRY(load(&entries[i], (Cover){size, .stretches = true}, &picture, error));
+        memcpy(pixels + i * rgb_bytes(size), picture->pixels, (size_t)rgb_bytes(size));
+        free(picture);
+    }
+    return pixels ? TH_OK : TH_FAILED;
+}
+
+/* The images of an IDX file count as its frames. */
+static ThStatus inspect_images(const Entry *entries, int64_t frames, const ThInspection *inspection,
+                               ThError *error) {
+    Picture *first;
+    TH_TRY(load(entries, (Cover){0}, &first, error));
+    Size size = first->size;
+    free(first);
+    if (inspection->tensors)
+        TH_TRY(add_tensor(entries, frames, size, inspection->tensors, error));
+    return findings_report(inspection,
+                           json_pack("{s:I, s:I, s:I}", "frames", (json_int_t)frames, "width",
+                                     (json_int_t)size.width, "height", (json_int_t)size.height),
+                           error);
+}
+
+static ThStatus inspect(void *self, const ThInspection *inspection, ThError *error) {
+    const Listing *listing = &((const Collection *)self)->listing;
+    av_log_set_level(AV_LOG_QUIET);
+    if (medium_has_ending(&medium, inspection->path))
+        return inspect_images(&(Entry){{inspection->path}}, 1, inspection, error);
+    TH_TRY(findings_report_listing(self, &medium, inspection, error));
+    return is_idx_name(inspection->path)
+               ? inspect_images(listing->entries, listing->count, inspection, error)
+               : TH_OK;
+}
+
+static ThSuitability suits(const char *path) {
+    return medium_suits(&medium, path);
+}
+
+TH_DATASET_PLUGIN("images", Collection, options,
+                  .summary = "Images as clips of one frame, with captions or labels",
+                  .start = start, .stop = collection_stop, .count = count, .read = read_sample,
+                  .example = example, .most_bytes = collection_most_bytes, .inspect = inspect,
+                  .suits = suits, .survey = survey)

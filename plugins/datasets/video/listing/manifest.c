@@ -1,0 +1,156 @@
+#include "manifest.h"
+
+#include <errno.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "../text.h"
+
+#define MOST_MANIFEST_BYTES ((int64_t)4 << 30)
+#define MOST_MISSING_NAMED 5
+#define MOST_NAMES 10
+
+int field_name_rank(const Manifest *manifest, Field field, const char *name) {
+    static const char *const names[FIELD_COUNT][MOST_NAMES] = {
+        [FIELD_PATH] = {"path", "file", "file_path", "filepath", "file_name", "filename", "clip"},
+        [FIELD_CAPTION] = {"text", "caption", "prompt", "description"},
+        [FIELD_LABEL] = {"label", "class"},
+        [FIELD_FRAMES] = {"frames"},
+    };
+    char spelling[16];
+    snprintf(spelling, sizeof spelling, "%s", name);
+    for (char *gap = spelling; (gap = strpbrk(gap, " -"));)
+        *gap = '_';
+    const char *noun = manifest->listing->medium->noun, *rest = spelling + strlen(noun);
+    if (field == FIELD_PATH && !strncasecmp(spelling, noun, strlen(noun)) &&
+        (!*rest || !strcasecmp(rest, "_path")))
+        return MOST_NAMES + (*rest ? 1 : 2);
+    for (int i = 0; i < MOST_NAMES && names[field][i]; i++)
+        if (!strcasecmp(spelling, names[field][i]))
+            return MOST_NAMES - i;
+    return 0;
+}
+
+bool manifest_wants_labels(const Manifest *manifest) {
+    return manifest->listing->options->labels == LABELS_AUTO;
+}
+
+/* The path has room for the implied ending. `name` is the part of it that was listed. */
+static char *resolve(const Manifest *manifest, const char *path, char **name) {
+    Listing *listing = manifest->listing;
+    const char *root = listing->options->root, *folder = root ? root : manifest->path;
+    int length = (int)(root ? strlen(root) : (size_t)(text_file_name(folder) - folder));
+    const char *ending = listing->medium->implied_ending ? listing->medium->implied_ending : "";
+    bool is_absolute = path[0] == '/';
+    char *whole = listing_keep(listing, text_format("%.*s%s%s%s", is_absolute ? 0 : length, folder,
+                                                    root && !is_absolute ? "/" : "", path, ending));
+    if (!whole)
+        return NULL;
+    char *end = whole + strlen(whole) - strlen(ending);
+    *end = '\0';
+    *name = end - strlen(path);
+    return whole;
+}
+
+/* It mends the backslashes of a list written on Windows, and adds an ending that was left out. */
+static bool find_file(const Medium *medium, char *path, char *name) {
+    if (access(path, F_OK) == 0)
+        return true;
+    for (char *backslash = name; (backslash = strchr(backslash, '\\'));)
+        *backslash = '/';
+    if (access(path, F_OK) == 0)
+        return true;
+    if (!medium->implied_ending || strchr(text_file_name(name), '.'))
+        return false;
+    memcpy(name + strlen(name), medium->implied_ending, strlen(medium->implied_ending) + 1);
+    return access(path, F_OK) == 0;
+}
+
+static ThStatus report_missing(Manifest *manifest, const char *path, int cause, ThError *error) {
+    if (cause != ENOENT && cause != ENOTDIR)
+        return th_refuse(error, "cannot read %s: %s", path, strerror(cause));
+    if (!manifest->listing->options->skip_missing)
+        return th_refuse(error, "%s does not exist; mend the line, or set skip_missing", path);
+    if (++manifest->missing <= MOST_MISSING_NAMED)
+        th_message(manifest->listing->host, TH_WARNING,
+                   "%s: line %lld: %s does not exist, and is left out", manifest->path,
+                   (long long)manifest->line, path);
+    return TH_OK;
+}
+
+static ThStatus check_row(const Listing *listing, const Row *row, ThError *error) {
+    if (!row->path[0])
+        return th_refuse(error, "the path of the %s is empty", listing->medium->noun);
+    if (strstr(row->path, "://"))
+        return th_refuse(error, "%s is not a local file; download it first", row->path);
+    Label first = listing->count > 0 ? listing->entries[0].label : row->label;
+    if (label_is_given(row->label) != label_is_given(first))
+        return th_refuse(error, "it has %s label, unlike the lines before it",
+                         label_is_given(first) ? "no" : "a");
+    if (!row->label.name != !first.name)
+        return th_refuse(error, "its label is a %s, unlike those of the lines before it",
+                         first.name ? "number" : "name");
+    return TH_OK;
+}
+
+static bool keep_text(Listing *listing, const char **text) {
+    return !*text || (*text = listing_keep(listing, strdup(*text)));
+}
+
+ThStatus manifest_add(Manifest *manifest, Row row, ThError *error) {
+    Listing *listing = manifest->listing;
+    TH_TRY(check_row(listing, &row, error));
+    char *name, *path = resolve(manifest, row.path, &name);
+    if (!path || !keep_text(listing, &row.caption) || !keep_text(listing, &row.label.name))
+        return th_out_of_memory(error);
+    bool exists = find_file(listing->medium, path, name);
+    int cause = errno;
+    if (!listing_takes(listing, name, NULL))
+        return TH_OK;
+    if (!exists)
+        return report_missing(manifest, path, cause, error);
+    Entry entry = {{path}, name, row.caption, .label = row.label, row.frames, row.frame_count};
+    return listing_add(listing, entry, error);
+}
+
+/* By the first line that is no comment. A path may start with a bracket too: "[old] a.mp4". */
+static bool is_json(const char *text) {
+    while (*(text += strspn(text, " \t\n")) == '#' || !strncmp(text, "//", 2))
+        text += strcspn(text, "\n");
+    return text[strspn(text, "[ \t\n")] == '{';
+}
+
+static bool has_captions_or_labels(const Listing *listing) {
+    for (int64_t i = 0; i < listing->count; i++)
+        if (listing->entries[i].caption || label_is_given(listing->entries[i].label))
+            return true;
+    return false;
+}
+
+static void warn_of_losses(const Manifest *manifest) {
+    const Listing *listing = manifest->listing;
+    if (manifest->missing > MOST_MISSING_NAMED)
+        th_message(manifest->listing->host, TH_WARNING,
+                   "%s: %lld files in all do not exist, and are left out", manifest->path,
+                   (long long)manifest->missing);
+    if (manifest->has_more_than_paths && manifest_wants_labels(manifest) && listing->count > 0 &&
+        !has_captions_or_labels(listing))
+        th_message(manifest->listing->host, TH_WARNING,
+                   "%s has no field named text or label, so its files have neither",
+                   manifest->path);
+}
+
+ThStatus manifest_read(Listing *listing, const char *path, ThError *error) {
+    const ThHost *host = listing->host;
+    char *text;
+    TH_TRY(host->read_text(host, path, MOST_MANIFEST_BYTES, &text, error));
+    Manifest manifest = {listing, path};
+    ThStatus status = is_json(text) ? json_lines_parse(&manifest, text, error)
+                                    : list_file_parse(&manifest, text, error);
+    host->free_text(host, text);
+    if (status == TH_OK)
+        warn_of_losses(&manifest);
+    else
+        th_set_error(error, "%s: line %lld: %s", path, (long long)manifest.line, error->message);
+    return status;
+}
