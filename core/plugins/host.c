@@ -5,6 +5,7 @@
 #include "data/borrowed.h"
 #include "formats/tensor_file.h"
 #include "formats/text.h"
+#include "formats/tensor_listing.h"
 #include "support/message.h"
 #include "support/walk.h"
 
@@ -19,6 +20,12 @@ static ThStatus read_tensors(const ThHost *services, const char *path, ThBatch *
                              ThError *error) {
     (void)services;
     return tensor_file_read_all(path, batch, error);
+}
+
+static ThStatus list_tensors(const ThHost *services, const char *path, ThStoredVisitor visit,
+                             void *context, ThError *error) {
+    (void)services;
+    return tensor_file_list(path, visit, context, error);
 }
 
 static ThStatus set_fact(const ThHost *services, const char *name, const char *text,
@@ -67,6 +74,7 @@ ThStatus host_open(Host *host, const char *config_path, ThError *error) {
                                 .threads = allowed_cores(),
                                 .message = show_message,
                                 .read_tensors = read_tensors,
+                                .list_tensors = list_tensors,
                                 .set_fact = set_fact,
                                 .fact = get_fact,
                                 .extension = get_extension,

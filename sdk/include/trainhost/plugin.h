@@ -34,6 +34,21 @@ enum {
 /* A failure ends the walk. */
 typedef ThStatus (*ThFileVisitor)(void *context, const char *path, ThError *error);
 
+/* A tensor of a tensor file, and where its bytes lie; or one of a pickle's numbers and strings. */
+typedef struct ThStored {
+    size_t size;
+    const char *name; /* the keys that lead to it, joined with "/"; "" for a bare tensor */
+    ThDtype dtype;    /* 0 for a number or a string */
+    ThShape shape;
+    int64_t offset;               /* in bytes; -1 if it is compressed or lies in another file */
+    int64_t strides[TH_MAX_RANK]; /* in bytes */
+    bool is_big_endian;
+    const char *text; /* a string; NULL for a number */
+    double number;
+} ThStored;
+
+typedef ThStatus (*ThStoredVisitor)(void *context, const ThStored *item, ThError *error);
+
 /* The host's services. The pointer given to `start` is valid until `stop` returns. */
 typedef struct ThHost ThHost;
 struct ThHost {
@@ -71,6 +86,10 @@ struct ThHost {
      * its first sample, without augmentation. `options` is a JSON object, or NULL. */
     ThStatus (*read_sample)(const ThHost *host, const char *dataset, const char *path,
                             const char *options, ThBatch *sample, ThError *error);
+    /* Any thread. Visits a tensor file's tensors, then its numbers and strings, each in the file's
+     * order and until the first failure. It reads no data, so the file may exceed the memory. */
+    ThStatus (*list_tensors)(const ThHost *host, const char *path, ThStoredVisitor visit,
+                             void *context, ThError *error);
 };
 
 TH_PRINTF(3, 4)
