@@ -8,11 +8,13 @@ out once, outside the timed step. It covers the default stages, with one frame i
 import math
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any
 
 import torch
-from torch import Tensor, nn
+from models import Compiler, Options, Shapes, Tensors
+from torch import Tensor
 from torch.nn import functional as F
+
+from peers import linear, linear_shapes, prefixed, under
 
 STAGE_OF_COLUMN = (0, 1, 1, 2)
 Heads = tuple[Tensor, Tensor, Tensor]
@@ -22,6 +24,7 @@ Heads = tuple[Tensor, Tensor, Tensor]
 class Layout:
     """Where each sample's tokens lie. Joint order is each sample's text, then its video."""
 
+    stages: list[list[int]]
     text: list[int]
     video: list[int]
     target: list[int]
@@ -53,93 +56,113 @@ def gated_add(x: Tensor, sizes: list[int], gate: Tensor, h: Tensor) -> Tensor:
 
 def attend(layout: Layout, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     def turn(x: Tensor) -> Tensor:
-        pairs = torch.view_as_complex(x.unflatten(-1, (-1, 2)))
-        return torch.view_as_real(pairs * layout.turns).flatten(-2)
+        pairs = torch.view_as_complex(x.float().unflatten(-1, (-1, 2)))
+        return torch.view_as_real(pairs * layout.turns).flatten(-2).to(v.dtype)
 
     qs, ks, vs = (x.transpose(0, 1)[None].split(layout.joint, 2) for x in (turn(q), turn(k), v))
     mixed = [F.scaled_dot_product_attention(*x) for x in zip(qs, ks, vs, layout.masks, strict=True)]
     return torch.cat([x[0].transpose(0, 1).flatten(1) for x in mixed])
 
 
-class Dit(nn.Module):
-    def __init__(self, config: dict[str, Any], weights: dict[str, Tensor]) -> None:
-        super().__init__()
-        self.config = config
-        self.weights = {name: nn.Parameter(value) for name, value in weights.items()}
-        self.listed = nn.ParameterList(self.weights.values())
-        self.dual_block = self.dual
-        self.single_block = self.single
+def shapes(config: Options) -> Shapes:
+    head = config["attention_head_dim"]
+    d, patch = head * config["num_attention_heads"], config["in_channels"]
 
-    def compile_blocks(self) -> None:
-        self.dual_block = torch.compile(self.dual)
-        self.single_block = torch.compile(self.single)
+    def attention(names: list[str]) -> Shapes:
+        scales: Shapes = {f"attn.{name}.weight": (head,) for name in names[3:]}
+        return scales | linear_shapes({f"attn.{name}": (d, d) for name in names[:3]})
 
-    def under(self, prefix: str) -> dict[str, Tensor]:
-        return {k.removeprefix(prefix): v for k, v in self.weights.items() if k.startswith(prefix)}
+    dual = attention(Dit.VIDEO) | attention(Dit.TEXT)
+    dual |= linear_shapes({"attn.to_out.0": (d, d), "attn.to_add_out": (d, d)})
+    for side in ("", "_context"):
+        layers = {f"ff{side}.net.0.proj": (d, 4 * d), f"ff{side}.net.2": (4 * d, d)}
+        dual |= linear_shapes(layers | {f"norm1{side}.linear": (d, 6 * d)})
+    layers = {"norm.linear": (d, 3 * d), "proj_mlp": (d, 4 * d), "proj_out": (5 * d, d)}
+    single = attention(Dit.VIDEO) | linear_shapes(layers)
+    layers = {"x_embedder": (patch, d), "context_embedder": (config["joint_attention_dim"], d)}
+    layers |= {"norm_out.linear": (d, 2 * d), "proj_out": (d, patch)}
+    for name, width in (("timestep", 256), ("text", config["pooled_projection_dim"])):
+        layers[f"time_text_embed.{name}_embedder.linear_1"] = (width, d)
+        layers[f"time_text_embed.{name}_embedder.linear_2"] = (d, d)
+    found = linear_shapes(layers)
+    for i in range(config["num_layers"]):
+        found |= prefixed(f"transformer_blocks.{i}.", dual)
+    for i in range(config["num_single_layers"]):
+        found |= prefixed(f"single_transformer_blocks.{i}.", single)
+    return found
 
-    @staticmethod
-    def linear(w: dict[str, Any], name: str, x: Tensor) -> Tensor:
-        return F.linear(x, w[f"{name}.weight"], w[f"{name}.bias"])
 
-    def heads(self, w: dict[str, Tensor], names: list[str], x: Tensor) -> Heads:
+class Dit:
+    def __init__(self, config: Options, weights: Tensors, compiler: Compiler) -> None:
+        self.config, self.weights = config, weights
+        self.dual_block, self.single_block = compiler(self.dual), compiler(self.single)
+        self.duals = [
+            under(weights, f"transformer_blocks.{i}.") for i in range(config["num_layers"])
+        ]
+        self.singles = [
+            under(weights, f"single_transformer_blocks.{i}.")
+            for i in range(config["num_single_layers"])
+        ]
+
+    def heads(self, w: Tensors, names: list[str], x: Tensor) -> Heads:
         size = self.config["attention_head_dim"]
-        q, k, v = (self.linear(w, f"attn.{n}", x).unflatten(1, (-1, size)) for n in names[:3])
-        q_scale, k_scale = (w[f"attn.{n}.weight"] for n in names[3:])
+        q, k, v = (linear(w, f"attn.{n}", x).unflatten(1, (-1, size)) for n in names[:3])
+        q_scale, k_scale = (w[f"attn.{n}.weight"].to(q.dtype) for n in names[3:])
         return F.rms_norm(q, [size], q_scale, 1e-6), F.rms_norm(k, [size], k_scale, 1e-6), v
 
     VIDEO = "to_q to_k to_v norm_q norm_k".split()
     TEXT = "add_q_proj add_k_proj add_v_proj norm_added_q norm_added_k".split()
 
     def dual(
-        self, w: dict[str, Tensor], layout: Layout, y: Tensor, c: Tensor, x: Tensor
+        self, w: Tensors, layout: Layout, y: Tensor, c: Tensor, x: Tensor
     ) -> tuple[Tensor, Tensor]:
         def finish(
             z: Tensor, sizes: list[int], m: tuple[Tensor, ...], h: Tensor, ff: str
         ) -> Tensor:
             z = gated_add(z, sizes, m[2], h)
-            h = self.linear(w, f"{ff}.net.0.proj", modulate(z, sizes, m[3], m[4]))
-            h = self.linear(w, f"{ff}.net.2", F.gelu(h, approximate="tanh"))
+            h = linear(w, f"{ff}.net.0.proj", modulate(z, sizes, m[3], m[4]))
+            h = linear(w, f"{ff}.net.2", F.gelu(h, approximate="tanh"))
             return gated_add(z, sizes, m[5], h)
 
-        mc = self.linear(w, "norm1_context.linear", y).chunk(6, 1)
-        mx = self.linear(w, "norm1.linear", y).chunk(6, 1)
+        mc = linear(w, "norm1_context.linear", y).chunk(6, 1)
+        mx = linear(w, "norm1.linear", y).chunk(6, 1)
         text = self.heads(w, self.TEXT, modulate(c, layout.text, mc[0], mc[1]))
         video = self.heads(w, self.VIDEO, modulate(x, layout.video, mx[0], mx[1]))
         oc, ox = layout.part(attend(layout, *map(layout.join, text, video)))
         return (
-            finish(c, layout.text, mc, self.linear(w, "attn.to_add_out", oc), "ff_context"),
-            finish(x, layout.video, mx, self.linear(w, "attn.to_out.0", ox), "ff"),
+            finish(c, layout.text, mc, linear(w, "attn.to_add_out", oc), "ff_context"),
+            finish(x, layout.video, mx, linear(w, "attn.to_out.0", ox), "ff"),
         )
 
-    def single(self, w: dict[str, Tensor], layout: Layout, y: Tensor, z: Tensor) -> Tensor:
-        shift, scale, gate = self.linear(w, "norm.linear", y).chunk(3, 1)
+    def single(self, w: Tensors, layout: Layout, y: Tensor, z: Tensor) -> Tensor:
+        shift, scale, gate = linear(w, "norm.linear", y).chunk(3, 1)
         u = modulate(z, layout.joint, shift, scale)
         mixed = attend(layout, *self.heads(w, self.VIDEO, u))
-        hidden = F.gelu(self.linear(w, "proj_mlp", u), approximate="tanh")
-        h = self.linear(w, "proj_out", torch.cat([mixed, hidden], 1))
+        hidden = F.gelu(linear(w, "proj_mlp", u), approximate="tanh")
+        h = linear(w, "proj_out", torch.cat([mixed, hidden], 1))
         return gated_add(z, layout.joint, gate, h)
 
-    def forward(
+    def __call__(
         self, layout: Layout, patches: Tensor, times: Tensor, text: Tensor, pooled: Tensor
     ) -> list[Tensor]:
         def embed(name: str, x: Tensor) -> Tensor:
-            hidden = F.silu(self.linear(w, f"time_text_embed.{name}.linear_1", x))
-            return self.linear(w, f"time_text_embed.{name}.linear_2", hidden)
+            hidden = F.silu(linear(w, f"time_text_embed.{name}.linear_1", x))
+            return linear(w, f"time_text_embed.{name}.linear_2", hidden)
 
         w = self.weights
         angles = times[:, None] * torch.exp(-math.log(10000) * torch.arange(128) / 128)
-        clock = torch.cat([angles.cos(), angles.sin()], 1)
+        clock = torch.cat([angles.cos(), angles.sin()], 1).to(patches.device)
         y = F.silu(embed("timestep_embedder", clock) + embed("text_embedder", pooled))
-        c, x = self.linear(w, "context_embedder", text), self.linear(w, "x_embedder", patches)
-        for i in range(self.config["num_layers"]):
-            c, x = self.dual_block(self.under(f"transformer_blocks.{i}."), layout, y, c, x)
+        c, x = linear(w, "context_embedder", text), linear(w, "x_embedder", patches)
+        for block in self.duals:
+            c, x = self.dual_block(block, layout, y, c, x)
         z = layout.join(c, x)
-        for i in range(self.config["num_single_layers"]):
-            z = self.single_block(self.under(f"single_transformer_blocks.{i}."), layout, y, z)
+        for block in self.singles:
+            z = self.single_block(block, layout, y, z)
         ends = zip(z.split(layout.joint), layout.target, strict=True)
-        scale, shift = self.linear(w, "norm_out.linear", y).chunk(2, 1)
+        scale, shift = linear(w, "norm_out.linear", y).chunk(2, 1)
         x = modulate(torch.cat([part[-n:] for part, n in ends]), layout.target, shift, scale)
-        return list(self.linear(w, "proj_out", x).split(layout.target))
+        return list(linear(w, "proj_out", x).split(layout.target))
 
 
 def stage_table() -> list[tuple[float, float, float, float]]:
@@ -160,18 +183,19 @@ def to_patches(frame: Tensor) -> Tensor:
     return split.permute(1, 3, 2, 4, 0).flatten(2).flatten(0, 1)
 
 
-def frame_stages(batch: dict[str, Tensor], sample: int) -> list[int]:
+def frame_stages(batch: Tensors, sample: int) -> list[int]:
     """The stage whose size each frame has, the target last."""
     stage, units = STAGE_OF_COLUMN[sample % 4], int(batch["units"][sample])
     return [max(stage - age + 1, 0) for age in range(units - 1, 0, -1)] + [stage]
 
 
-def make_layout(config: dict[str, Any], batch: dict[str, Tensor]) -> Layout:
+def make_layout(config: Options, batch: Tensors) -> Layout:
     count, _, _, height, width = batch["latents"].shape
     text = [int(n) for n in batch["prompt_attention_mask"].sum(1)]
+    device, all_stages = batch["latents"].device, [frame_stages(batch, i) for i in range(count)]
     video, target, masks, places = [], [], [], []
-    for sample in range(count):
-        stages, parts = frame_stages(batch, sample), [torch.zeros(text[sample], 3)]
+    for sample, stages in enumerate(all_stages):
+        parts = [torch.zeros(text[sample], 3)]
         for time, stage in enumerate(stages):
             ratio = 2 ** (stages[-1] - stage)
             axes = [(torch.arange(n >> (3 - stage)) + 0.5) * ratio - 0.5 for n in (height, width)]
@@ -180,13 +204,14 @@ def make_layout(config: dict[str, Any], batch: dict[str, Tensor]) -> Layout:
         video.append(len(places[-1]) - text[sample])
         target.append(len(parts[-1]))
         hidden = places[-1][:, :1] < places[-1][:, 0]
-        masks.append(torch.zeros(hidden.shape).masked_fill(hidden, -math.inf))
+        masks.append(torch.zeros(hidden.shape).masked_fill(hidden, -math.inf).to(device))
     rates = [10000 ** (-torch.arange(0, n, 2) / n) for n in config["axes_dims_rope"]]
     angles = torch.cat([torch.cat(places)[:, i, None] * rates[i] for i in range(3)], 1)
-    return Layout(text, video, target, masks, torch.polar(torch.ones_like(angles), angles)[:, None])
+    turns = torch.polar(torch.ones_like(angles), angles)[:, None].to(device)
+    return Layout(all_stages, text, video, target, masks, turns)
 
 
-def loss(model: Dit, layout: Layout, batch: dict[str, Tensor]) -> Tensor:
+def loss(model: Dit, layout: Layout, batch: Tensors) -> Tensor:
     """Draws come from the batch where it has them, as in trainhost."""
 
     def draw(name: str, like: Tensor) -> Tensor:
@@ -200,7 +225,7 @@ def loss(model: Dit, layout: Layout, batch: dict[str, Tensor]) -> Tensor:
     levels = (draw("history_sigma", each) / 3).tolist()
     patches, targets, times = [], [], []
     for i, (clip, progress) in enumerate(zip(clips, progresses, strict=True)):
-        *history, stage = frame_stages(batch, i)
+        *history, stage = layout.stages[i]
         for time, size in enumerate(history):
             frame = shrink(clip[:, time], size)
             corner = history_noises[i, :, time, : frame.shape[1], : frame.shape[2]]
@@ -213,7 +238,7 @@ def loss(model: Dit, layout: Layout, batch: dict[str, Tensor]) -> Tensor:
         patches.append(to_patches(start.lerp(end, progress)))
         targets.append(to_patches(start - end))
         times.append(start_time + progress * (end_time - start_time))
-    text = batch["prompt_embeds"][batch["prompt_attention_mask"].bool()]
+    text = torch.cat([row[:n] for row, n in zip(batch["prompt_embeds"], layout.text, strict=True)])
     pooled = batch["pooled_prompt_embeds"]
     predicted = model(layout, torch.cat(patches), torch.tensor(times), text, pooled)
     return torch.stack([F.mse_loss(p, t) for p, t in zip(predicted, targets, strict=True)]).mean()
