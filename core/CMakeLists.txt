@@ -5,6 +5,7 @@ pkg_check_modules(libarchive REQUIRED IMPORTED_TARGET libarchive)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/cli/main\\.c$")
 add_library(trainhost_core STATIC ${sources})
+set_source_files_properties(ranks/combine.c PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
 target_include_directories(trainhost_core PUBLIC .)
 target_compile_definitions(trainhost_core PUBLIC TRAINHOST_VERSION="${PROJECT_VERSION}")
 target_link_libraries(trainhost_core PUBLIC

@@ -13,11 +13,15 @@ static const Flag config_flags[] = {
     {0},
 };
 
+static const Flag ranks_flag = {"--ranks", "N", "Starts so many processes on this machine"};
+
 /* The command's own flags, then the shared ones; NULL past the last. */
 static const Flag *flag_at(const Command *command, int64_t index) {
     for (const Flag *flag = command->flags; flag && flag->name; flag++)
         if (index-- == 0)
             return flag;
+    if (command->uses_ranks && index-- == 0)
+        return &ranks_flag;
     return command->uses_config && index < TH_COUNT(config_flags) - 1 ? &config_flags[index] : NULL;
 }
 

@@ -30,6 +30,7 @@ typedef struct Command {
     const char *example;
     const Flag *flags; /* ends with a zeroed entry */
     bool uses_config;  /* takes --config, --set, --plugin and --threads */
+    bool uses_ranks;   /* takes --ranks, and joins a team */
     ThStatus (*run)(Host *host, const Arguments *arguments, ThError *error);
 } Command;
 

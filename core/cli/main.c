@@ -1,4 +1,7 @@
 #include "cli/command.h"
+#include "parallel/team.h"
+#include "ranks/launcher.h"
+#include "ranks/tether.h"
 #include "support/message.h"
 #include "support/names.h"
 
@@ -72,6 +75,7 @@ static ThStatus find_command(int count, char **words, const Command **command, i
 static ThStatus configure(Host *host, const Arguments *arguments, ThError *error) {
     const Given *flags = arguments->flags.items;
     TH_TRY(argument_number(arguments, "--threads", 1, 4096, &host->services.threads, error));
+    host->has_chosen_threads = argument(arguments, "--threads") != NULL;
     TH_TRY(host_default_loggers(host, error));
     for (int64_t i = 0; i < arguments->flags.count; i++)
         if (!strcmp(flags[i].flag->name, "--set"))
@@ -82,18 +86,38 @@ static ThStatus configure(Host *host, const Arguments *arguments, ThError *error
     return host_read_settings(host, error);
 }
 
-static ThStatus run_command(const Command *command, const Arguments *arguments, ThError *error) {
-    if (arguments->wants_help) {
+/* With --ranks, this process only starts the others, unless it is one of them. */
+static ThStatus run_or_launch(const Command *command, Host *host, const Arguments *arguments,
+                              char **words, ThError *error) {
+    int64_t ranks = 0;
+    if (command->uses_ranks && !tether_is_tied())
+        TH_TRY(argument_number(arguments, "--ranks", 1, MOST_LAUNCHED_RANKS, &ranks, error));
+    bool launches = false;
+    if (ranks)
+        TH_TRY(launcher_is_needed(ranks, &launches, error));
+    return launches ? launch_ranks(host, ranks, words, error)
+                    : command->run(host, arguments, error);
+}
+
+/* The first `named` of the words name the command. */
+static ThStatus run_command(const Command *command, int count, char **words, int named,
+                            ThError *error) {
+    Arguments arguments;
+    Host host = {0};
+    ThStatus status = arguments_parse(&arguments, command, count - named, words + named, error);
+    if (status == TH_OK && arguments.wants_help) {
         command_print_help(command);
-        return TH_OK;
+    } else if (status == TH_OK) {
+        status = host_open(&host, argument(&arguments, "--config"), error);
+        if (status == TH_OK)
+            status = configure(&host, &arguments, error);
+        if (status == TH_OK)
+            status = run_or_launch(command, &host, &arguments, words, error);
     }
-    Host host;
-    ThStatus status = host_open(&host, argument(arguments, "--config"), error);
-    if (status == TH_OK)
-        status = configure(&host, arguments, error);
-    if (status == TH_OK)
-        status = command->run(&host, arguments, error);
+    if (status != TH_OK && command->uses_ranks)
+        status = team_share_failure(&host, status, error);
     host_close(&host);
+    arguments_free(&arguments);
     return status;
 }
 
@@ -120,12 +144,7 @@ static ThStatus run(int count, char **words, ThError *error) {
     const Command *command;
     int named;
     TH_TRY(find_command(count, words, &command, &named, error));
-    Arguments arguments;
-    ThStatus status = arguments_parse(&arguments, command, count - named, words + named, error);
-    if (status == TH_OK)
-        status = run_command(command, &arguments, error);
-    arguments_free(&arguments);
-    return status;
+    return run_command(command, count, words, named, error);
 }
 
 int main(int count, char **words) {
@@ -134,10 +153,12 @@ int main(int count, char **words) {
         return TH_BAD_INPUT;
     }
     ThError error = {"a plugin failed without giving a reason"};
-    ThStatus status = run(count - 1, words + 1, &error);
+    ThStatus status = tether_tie(&error);
+    if (status == TH_OK)
+        status = run(count - 1, words + 1, &error);
     if (status == TH_OK && fflush(stdout) != 0)
         status = th_fail(&error, "cannot write to standard output");
     if (status != TH_OK)
         message_error(&error);
-    return status;
+    return tether_report(status);
 }

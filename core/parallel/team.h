@@ -26,8 +26,13 @@ typedef struct TeamSettings {
 ThStatus team_join(Team *team, Host *host, const TeamSettings *settings, ThError *error);
 /* Once the run's folder exists: from here on each rank has a text log, and a late one is named. */
 ThStatus team_use_folder(Team *team, const char *folder, ThError *error);
-/* After a failure that the others do not share, this ends them too. */
-void team_leave(Team *team, ThStatus status);
+/* Returns the job's outcome, the same on every rank. A failure that the others do not share ends
+ * their waits too. One rank prints the message, and `error` is left empty. */
+ThStatus team_leave(Team *team, ThStatus status, ThError *error);
+/* Whether a rank has left or was lost, so that every further collective fails. */
+bool team_is_broken(const Team *team);
+/* For a command that failed before it could join: leaves it to one rank to say so. */
+ThStatus team_share_failure(Host *host, ThStatus status, ThError *error);
 
 /* ---- In the host's memory, among all ranks. Each returns with its result. ---- */
 

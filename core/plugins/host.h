@@ -11,6 +11,7 @@ typedef struct Host {
     Registry registry;
     json_t *facts; /* an object of strings */
     const char *device;
+    bool has_chosen_threads; /* the user has */
     Pool pool;
 } Host;
 

@@ -45,10 +45,10 @@ static const char *missing_functions(const Plugin *p) {
                    ? NULL
                    : "real, allocate, release, upload, download, prepare and launch";
     case TH_KIND_COMMUNICATOR:
-        return ranks->rank && ranks->rank_count && ranks->split && ranks->begin && ranks->poll &&
-                       ranks->abandon
+        return (ranks->meet && ranks->transfer) || (ranks->connect && ranks->split &&
+                                                    ranks->begin && ranks->await && ranks->poll)
                    ? NULL
-                   : "rank, rank_count, split, begin, poll and abandon";
+                   : "meet and transfer, or connect, split, begin, await and poll";
     default: return p->media.write_clip ? NULL : "write_clip";
     }
 }

@@ -1,36 +1,114 @@
 #include "support/message.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <time.h>
 #include <unistd.h>
 
-static bool progress_is_open; /* guarded by stderr's own lock */
+enum { SECONDS_BETWEEN_LOGGED_PROGRESS = 10 };
 
-static void print_line(const char *prefix, char *text, bool is_progress) {
+/* All guarded by stderr's own lock. */
+static bool progress_is_open;
+static struct {
+    long long rank, rank_count;
+    int file;
+    double progress_is_due_at;
+    char backlog[16384]; /* lines from before there was a file */
+    size_t backlog_length;
+} logged = {.rank_count = 1, .file = -1};
+
+/* A full disk must not end a run for the sake of its log. */
+static void append_to_log(const char *text, size_t length) {
+    if (logged.file >= 0) {
+        ssize_t ignored = write(logged.file, text, length);
+        (void)ignored;
+    } else if (logged.backlog_length + length <= sizeof logged.backlog) {
+        memcpy(logged.backlog + logged.backlog_length, text, length);
+        logged.backlog_length += length;
+    }
+}
+
+static void log_line(const char *prefix, const char *text, bool is_progress) {
+    if (is_progress && clock_seconds() < logged.progress_is_due_at)
+        return;
+    if (is_progress)
+        logged.progress_is_due_at = clock_seconds() + SECONDS_BETWEEN_LOGGED_PROGRESS;
+    struct timespec now;
+    struct tm parts;
+    char stamp[32], line[2304];
+    clock_gettime(CLOCK_REALTIME, &now);
+    strftime(stamp, sizeof stamp, "%Y-%m-%dT%H:%M:%S", gmtime_r(&now.tv_sec, &parts));
+    snprintf(line, sizeof line, "%s.%03ldZ [rank %lld/%lld] %s%s\n", stamp, now.tv_nsec / 1000000,
+             logged.rank, logged.rank_count, prefix, text);
+    append_to_log(line, strlen(line));
+}
+
+static void put_line(const char *prefix, char *text, bool is_progress, bool prints) {
     /* File names and captions may hold line breaks or a terminal's escape codes. */
     for (char *c = text; *c; c++)
         if ((unsigned char)*c < ' ' || *c == 0x7f)
             *c = ' ';
-    bool stays_open = is_progress && isatty(STDERR_FILENO);
     flockfile(stderr);
-    fprintf(stderr, "%s%s%s%s", progress_is_open ? "\r\033[K" : "", prefix, text,
-            stays_open ? "" : "\n");
-    progress_is_open = stays_open;
+    log_line(prefix, text, is_progress);
+    if (prints) {
+        bool stays_open = is_progress && isatty(STDERR_FILENO);
+        fprintf(stderr, "%s%s%s%s", progress_is_open ? "\r\033[K" : "", prefix, text,
+                stays_open ? "" : "\n");
+        progress_is_open = stays_open;
+    }
     funlockfile(stderr);
 }
 
+#define FORMATTED(text, format)                                                                    \
+    char text[2048];                                                                               \
+    va_list arguments;                                                                             \
+    va_start(arguments, format);                                                                   \
+    vsnprintf(text, sizeof(text), format, arguments);                                              \
+    va_end(arguments)
+
 void message(ThLevel level, const char *format, ...) {
-    char text[2048];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    print_line(level == TH_WARNING ? "warning: " : "", text, level == TH_PROGRESS);
+    FORMATTED(text, format);
+    put_line(level == TH_WARNING ? "warning: " : "", text, level == TH_PROGRESS, logged.rank == 0);
+}
+
+void message_of_rank(ThLevel level, const char *format, ...) {
+    FORMATTED(text, format);
+    char prefix[64];
+    int length = snprintf(prefix, sizeof prefix, "%s", level == TH_WARNING ? "warning: " : "");
+    if (logged.rank_count > 1)
+        snprintf(prefix + length, sizeof prefix - (size_t)length, "rank %lld: ", logged.rank);
+    put_line(prefix, text, false, true);
+}
+
+void message_log(const char *format, ...) {
+    FORMATTED(text, format);
+    put_line("", text, false, false);
 }
 
 void message_error(const ThError *error) {
     ThError copy = *error;
     message_end_progress();
-    print_line("trainhost: ", copy.message, false);
+    if (copy.message[0])
+        put_line("trainhost: ", copy.message, false, true);
+}
+
+void message_set_rank(int64_t rank, int64_t rank_count) {
+    logged.rank = rank;
+    logged.rank_count = rank_count;
+}
+
+ThStatus message_open_log(const char *path, ThError *error) {
+    int file = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+    if (file < 0)
+        return th_fail(error, "%s: cannot write: %s", path, strerror(errno));
+    flockfile(stderr);
+    if (logged.file >= 0)
+        close(logged.file);
+    logged.file = file;
+    append_to_log(logged.backlog, logged.backlog_length);
+    logged.backlog_length = 0;
+    funlockfile(stderr);
+    return TH_OK;
 }
 
 void message_end_progress(void) {

@@ -4,11 +4,20 @@
 
 #include <trainhost/plugin.h>
 
+/* Every rank logs it, and rank 0 prints it. */
 TH_PRINTF(2, 3) void message(ThLevel level, const char *format, ...);
-/* Always one line. */
+/* For what befalls this rank alone: it prints, whichever it is. */
+TH_PRINTF(2, 3) void message_of_rank(ThLevel level, const char *format, ...);
+/* Only to the log. */
+TH_PRINTF(1, 2) void message_log(const char *format, ...);
+/* Always one line; nothing for an empty message, which stands for one that was printed. */
 void message_error(const ThError *error);
 /* Leaves the last TH_PROGRESS line standing. */
 void message_end_progress(void);
+
+void message_set_rank(int64_t rank, int64_t rank_count);
+/* Appends all messages to this file, those so far included, until the process ends. */
+ThStatus message_open_log(const char *path, ThError *error);
 
 double clock_seconds(void);
 

@@ -33,18 +33,35 @@ static void split_words(const char *line, char **words) {
     }
 }
 
-static Process start(const char *line) {
-    char *words[MOST_WORDS + 2] = {TEST_HOST};
-    split_words(line, words + 1);
+/* Open MPI leaks, so under the leak check --ranks uses the other communicator. */
+static void set_environment(void) {
+    setenv("TRAINHOST_PLUGIN_PATH", TEST_OWN_PLUGIN_DIR, 1);
+    if (TEST_SANITIZED)
+        setenv("TRAINHOST_COMMUNICATOR", "tcp", 0);
+}
+
+/* With no `program`, the line's first word is one. */
+static Process start_program(char *program, const char *line) {
+    char *words[MOST_WORDS + 2] = {program};
+    split_words(line, words + (program != NULL));
     Process process = {.out = tmpfile(), .err = tmpfile()};
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, fileno(process.out), STDOUT_FILENO);
     posix_spawn_file_actions_adddup2(&actions, fileno(process.err), STDERR_FILENO);
-    setenv("TRAINHOST_PLUGIN_PATH", TEST_OWN_PLUGIN_DIR, 1);
-    assert_int_equal(posix_spawn(&process.id, TEST_HOST, &actions, NULL, words, environ), 0);
+    set_environment();
+    assert_int_equal(posix_spawnp(&process.id, words[0], &actions, NULL, words, environ), 0);
     posix_spawn_file_actions_destroy(&actions);
     return process;
+}
+
+static Process start(const char *line) {
+    return start_program(TEST_HOST, line);
+}
+
+Process program_start(const char *format, ...) {
+    FORMATTED(line, format);
+    return start_program(NULL, line);
 }
 
 static const char *read_and_close(FILE *file) {

@@ -26,6 +26,8 @@ typedef struct Process {
 } Process;
 
 TH_PRINTF(1, 2) Process trainhost_start(const char *format, ...);
+/* Any program, named by the first word. */
+TH_PRINTF(1, 2) Process program_start(const char *format, ...);
 /* Returns once the file has so many lines; fails the test after a minute. */
 void wait_for_lines(const char *path, int64_t lines);
 /* A number of the JSON object that a command printed. */

@@ -1,0 +1,88 @@
+#include "ranks/pulse.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { LINE_BYTES = 160 }; /* always, so that one write replaces the line */
+
+static const char beats_label[] = "; waits ", blamed_label[] = "; gave up on rank ";
+
+int pulse_open(void) {
+    return memfd_create("pulse", MFD_CLOEXEC);
+}
+
+Path pulse_path(const char *folder, int64_t rank) {
+    return path_format("%s/rank-%lld.status", folder, (long long)rank);
+}
+
+ThStatus pulse_move(int descriptor, const char *folder, int64_t rank, ThError *error) {
+    Path path = pulse_path(folder, rank);
+    int file = open(path.text, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    ThStatus status = file >= 0 && dup3(file, descriptor, O_CLOEXEC) >= 0
+                          ? TH_OK
+                          : th_fail(error, "%s: cannot write: %s", path.text, strerror(errno));
+    if (file >= 0)
+        close(file);
+    return status;
+}
+
+void pulse_write(int descriptor, const Pulse *pulse) {
+    char line[LINE_BYTES];
+    int length =
+        snprintf(line, sizeof line, "%s%s%lld", pulse->doing, beats_label, (long long)pulse->beats);
+    if (pulse->blamed >= 0)
+        length += snprintf(line + length, sizeof line - (size_t)length, "%s%d", blamed_label,
+                           (int)pulse->blamed);
+    memset(line + length, ' ', sizeof line - (size_t)length);
+    line[LINE_BYTES - 1] = '\n';
+    ssize_t ignored = pwrite(descriptor, line, sizeof line, 0); /* it only serves messages */
+    (void)ignored;
+}
+
+void pulse_flush(int descriptor) {
+    int copy = fcntl(descriptor, F_DUPFD_CLOEXEC, 0); /* NFS writes back on every close */
+    if (copy >= 0)
+        close(copy);
+}
+
+static Pulse read_file(const char *path) {
+    Pulse pulse = {.blamed = -1};
+    char line[LINE_BYTES + 1] = "";
+    int file = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (file < 0)
+        return pulse;
+    bool is_whole = pread(file, line, LINE_BYTES, 0) == LINE_BYTES;
+    close(file);
+    const char *beats = strstr(line, beats_label), *blamed = strstr(line, blamed_label);
+    if (!is_whole || !beats)
+        return pulse;
+    snprintf(pulse.doing, sizeof pulse.doing, "%.*s", (int)(beats - line), line);
+    pulse.beats = strtoll(beats + strlen(beats_label), NULL, 10);
+    if (blamed)
+        pulse.blamed = strtoll(blamed + strlen(blamed_label), NULL, 10);
+    return pulse;
+}
+
+static Pulse read_from_process(const Roster *roster, int64_t rank) {
+    const Member *member = &roster->members[rank];
+    if (!roster_sees_process(roster, rank))
+        return (Pulse){.blamed = -1};
+    return read_file(path_format("/proc/%lld/fd/%lld", (long long)member->process,
+                                 (long long)member->pulse_descriptor)
+                         .text);
+}
+
+Pulse pulse_read(const Roster *roster, const char *folder, int64_t rank) {
+    Pulse pulse = read_from_process(roster, rank);
+    return pulse.doing[0] || !folder[0] ? pulse : read_file(pulse_path(folder, rank).text);
+}
+
+void pulse_kill(const Roster *roster, int64_t rank) {
+    /* The pulse shows that the id has not passed to another process. */
+    if (read_from_process(roster, rank).doing[0])
+        kill((pid_t)roster->members[rank].process, SIGKILL);
+}

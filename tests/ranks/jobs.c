@@ -1,0 +1,69 @@
+#include "jobs.h"
+
+#include <netinet/in.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+const char *through(const char *communicator) {
+    require_plugin(communicator);
+    return strcmp(communicator, "mpi") != 0
+               ? "env TRAINHOST_COMMUNICATOR=tcp"
+               : "env TRAINHOST_COMMUNICATOR=mpi LSAN_OPTIONS=detect_leaks=0"; /* Open MPI leaks */
+}
+
+int free_port(void) {
+    struct sockaddr_in address = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
+    socklen_t length = sizeof address;
+    int holder = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0); /* stays open, and never listens */
+    assert_int_equal(setsockopt(holder, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)), 0);
+    assert_int_equal(bind(holder, (struct sockaddr *)&address, length), 0);
+    assert_int_equal(getsockname(holder, (struct sockaddr *)&address, &length), 0);
+    return ntohs(address.sin_port);
+}
+
+Process rank_start(int rank, int size, int port, const char *command) {
+    return program_start(
+        "env RANK=%d LOCAL_RANK=%d WORLD_SIZE=%d MASTER_ADDR=127.0.0.1 MASTER_PORT=%d %s", rank,
+        rank, size, port, command);
+}
+
+pid_t rank_process(const char *folder, int rank) {
+    static const char label[] = "] process ";
+    Path log = path_format("%s/log/rank-%d.log", folder, rank);
+    wait_for_lines(log.text, 1);
+    pid_t process = 0;
+    for (const char *at = read_text(log.text); (at = strstr(at, label)); at++)
+        process = (pid_t)strtol(at + strlen(label), NULL, 10);
+    assert_true(process > 0);
+    return process;
+}
+
+static bool is_alive(pid_t process) {
+    char state = 'Z';
+    FILE *file = fopen(path_format("/proc/%d/stat", process).text, "re");
+    if (file && fscanf(file, "%*s %*s %c", &state) != 1)
+        state = 'Z';
+    if (file)
+        fclose(file);
+    return state != 'Z' && state != 'X';
+}
+
+void assert_ranks_are_gone(const char *folder, int size) {
+    for (int rank = 0; rank < size; rank++) {
+        pid_t process = rank_process(folder, rank);
+        for (int waited = 0; is_alive(process); waited++) {
+            if (waited == 1000) {
+                kill(process, SIGKILL);
+                fail_because("rank %d was left behind", rank);
+            }
+            usleep(10000);
+        }
+    }
+}
+
+void assert_one_line(Outcome outcome, int status, const char *part) {
+    if (outcome.status != status || line_count(outcome.err) != 1 || !strstr(outcome.err, part))
+        fail_because("expected status %d and one line with \"%s\", but got %d:\n%s", status, part,
+                     outcome.status, outcome.err);
+}

@@ -1,0 +1,23 @@
+/* Jobs of several processes, within a SCRATCH_TEST. All of their traffic stays on loopback. */
+#ifndef TESTS_RANKS_JOBS_H
+#define TESTS_RANKS_JOBS_H
+
+#include "support/command.h"
+
+/* Words to put before a command, so that its launcher uses this communicator. Skips the test if
+ * that is not built. */
+const char *through(const char *communicator);
+
+/* One that is free, and that the kernel hands to no one else during the test. */
+int free_port(void);
+/* As a launcher that sets RANK and WORLD_SIZE would. The command may begin with more variables. */
+Process rank_start(int rank, int size, int port, const char *command);
+
+/* From the rank's log in this run's folder, once it has one. */
+pid_t rank_process(const char *folder, int rank);
+/* Fails the test unless each rank's process has ended, or does so within seconds. */
+void assert_ranks_are_gone(const char *folder, int size);
+/* Fails the test unless it has this status, and printed one line that holds `part`. */
+void assert_one_line(Outcome outcome, int status, const char *part);
+
+#endif
