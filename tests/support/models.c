@@ -26,6 +26,17 @@ static Path mlp_on_video(void) {
                        augmented_video(true));
 }
 
+static Path videomae_on_video(void) {
+    return path_format(TINY_VIDEOMAE " --set model.tubelet_size=1 %s", augmented_video(true));
+}
+
+static Path videomae_classifier_with_every_draw(void) {
+    return path_format(TINY_VIDEOMAE
+                       " --set model.num_classes=6 --set model.drop_path_rate=0.3 "
+                       "--set model.fc_drop_rate=0.2 --set model.mixup=0.8 --set model.cutmix=1 "
+                       "--set model.reprob=0.5 --set optimizer.layer_decay=0.75");
+}
+
 static Path line_with_buffers_and_branches(void) {
     write_text("run.json", LINE_CONFIG);
     return path_format("--config run.json --set model.buffers=1 --set model.side=1 "
@@ -46,6 +57,8 @@ static ModelRun runs[] = {
     RUN(dit_on_video),
     RUN(dit_on_generated_clips),
     RUN(mlp_on_video),
+    RUN(videomae_on_video),
+    RUN(videomae_classifier_with_every_draw),
     RUN(line_with_buffers_and_branches),
 };
 

@@ -20,6 +20,15 @@
     "--set dataset.height=16 --set dataset.width=16 --set dataset.frames=3 "                       \
     "--set train.batch_size=4 --set scheduler.warmup_steps=2"
 
+/* A VideoMAE as small, on generated clips of 2 slices of 4 x 4 cubes. */
+#define TINY_VIDEOMAE                                                                              \
+    "--config " TEST_SOURCE_DIR "/examples/videomae.json --set model.patch_size=4 "                \
+    "--set model.encoder_embed_dim=12 --set model.encoder_depth=2 --set "                          \
+    "model.encoder_num_heads=2 "                                                                   \
+    "--set model.decoder_embed_dim=8 --set model.decoder_depth=1 --set model.decoder_num_heads=2 " \
+    "--set model.mask_ratio=0.75 --set train.batch_size=4 --set scheduler.warmup_steps=2 "         \
+    "--set 'dataset={\"plugin\": \"shapes\", \"count\": 48, \"height\": 16, \"width\": 16}'"
+
 #define MLP "--config " TEST_SOURCE_DIR "/examples/mlp.json"
 #define BOTH_AVERAGES                                                                              \
     "--set 'averaging=[{\"plugin\": \"ema\", \"every\": 2}, {\"plugin\": \"running_mean\", "       \

@@ -42,8 +42,7 @@ static Box draw_erased_box(int64_t side, ThTensor draws, int64_t clip) {
         int64_t width = llround((double)side * sqrt(share / aspect));
         int64_t top = (int64_t)(th_value(draws, at + DRAW_TOP) * (double)(side - height + 1));
         int64_t left = (int64_t)(th_value(draws, at + DRAW_LEFT) * (double)(side - width + 1));
-        if (height < side && width < side && top + height <= side && left + width <= side &&
-            top >= 0 && left >= 0)
+        if (height < side && width < side)
             return (Box){top, top + height, left, left + width};
     }
     return (Box){0};
@@ -57,8 +56,8 @@ ThTensor erase_boxes(const VideoMae *m, ThScope s, ThTensor normalised_cubes) {
     for (int64_t clip = 0; planes && clip < clips; clip++)
         if (th_value(chances, clip) < m->reprob)
             fill_box(m, planes + clip * pixels, draw_erased_box(m->img_size, draws, clip), 1);
-    return blend(m, normalised_cubes, th_normal(s, "noise", th_shape(normalised_cubes)), planes,
-                 clips);
+    ThTensor noise = th_normal(s, "noise", th_shape(normalised_cubes));
+    return th_trace(s, blend(m, normalised_cubes, noise, planes, clips));
 }
 
 /* ---- Mixup and cutmix ---- */
@@ -129,6 +128,7 @@ static ThTensor reversed(ThScope s, ThTensor x) {
 void mix_batch(const VideoMae *m, ThScope s, ThTensor *cubes, ThTensor *targets) {
     float *plane = TH_SCRATCH(s, float, m->img_size * m->img_size);
     double share = plane ? draw_mix(m, s, plane) : 0;
-    *cubes = blend(m, *cubes, reversed(s, *cubes), plane, 1);
+    *cubes = th_trace(s, blend(m, *cubes, reversed(s, *cubes), plane, 1));
     *targets = th_add(th_scale(*targets, 1 - share), th_scale(reversed(s, *targets), share));
+    th_trace(th_scope(s, "targets"), *targets);
 }
