@@ -5,10 +5,9 @@ from pathlib import Path
 
 import timm
 import torch
+from peers import assert_same, trainhost
 from safetensors.torch import load_file, save_file
 from timm.models.vision_transformer import Block
-
-from peers import assert_same, trainhost
 
 SIZES = {
     "patch_size": 3,
