@@ -13,79 +13,99 @@ enum {
 /* libsoxr sets up its shared tables on first use, without a lock. */
 static pthread_mutex_t creation = PTHREAD_MUTEX_INITIALIZER;
 
-Resampling resampling_plan(double ratio, int64_t first, int64_t count) {
-    int64_t reach = (int64_t)ceil(REACH * fmax(1, 1 / ratio)), start = first - reach;
-    /* libsoxr puts its first output on its first input, so start where the two grids meet. */
+/* The nearest output sample from `from` on, in the given direction, that falls on an input sample.
+ * With rates that never quite meet, it misses by about a thousandth of one. */
+static int64_t meeting_point(double ratio, int64_t from, int64_t direction) {
+    int64_t best = from;
     double least = 1;
-    for (int64_t at = start; least > 1e-6 && at > first - reach - MOST_LEAD; at--) {
-        double miss = fabs(remainder((double)at * ratio, 1));
-        if (miss < least) {
-            least = miss;
-            start = at;
-        }
+    for (int64_t at = from; least > 1e-6 && llabs(at - from) < MOST_LEAD; at += direction) {
+        double miss = fabs((double)at * ratio - nearbyint((double)at * ratio));
+        best = miss < least ? at : best;
+        least = fmin(least, miss);
     }
+    return best;
+}
+
+Resampling resampling_plan(double ratio, int64_t first, int64_t count) {
+    int64_t reach = (int64_t)ceil(REACH * fmax(1, 1 / ratio));
+    /* libsoxr puts its first output on its first input. */
+    int64_t start = meeting_point(ratio, first - reach, -1);
     return (Resampling){ratio, llround((double)start * ratio),
                         (int64_t)ceil((double)(first - start + count + reach) * ratio),
                         first - start, count};
 }
 
-/* Takes out the level, since an electrode's offset would use up the filter's precision, and
- * bridges holes, which the filter would spread. Marks the outputs at holes, and zeroes the rest. */
-static float prepare_row(const Resampling *plan, float *row, float *output) {
-    float level = NAN, last = 0;
-    memset(output, 0, (size_t)plan->count * sizeof *output);
+/* Setting up a channel costs libsoxr far more than a window's samples do, so the rows pass through
+ * as one signal, one after the other. Their margins keep them apart. */
+typedef struct Lane {
+    int64_t start;     /* in the output */
+    float level, peak; /* taken out, so that an offset or a loud neighbour costs no precision */
+} Lane;
+
+/* Holes are bridged, as the filter would spread them. `marks` is NaN at each, and otherwise 0. */
+static void fill_lane(const Resampling *plan, const float *row, Lane *lane, float *to,
+                      float *marks) {
+    float last = 0;
+    lane->level = NAN;
+    memset(marks, 0, (size_t)plan->count * sizeof *marks);
     for (int64_t i = 0; i < plan->input_count; i++) {
         if (isfinite(row[i])) {
-            level = isnan(level) ? row[i] : level;
-            last = row[i] - level;
+            lane->level = isnan(lane->level) ? row[i] : lane->level;
+            last = row[i] - lane->level;
+            lane->peak = fabsf(last) > lane->peak ? fabsf(last) : lane->peak;
         } else {
             int64_t nearest = llround((double)i / plan->ratio) - plan->skipped;
             if (nearest >= 0 && nearest < plan->count)
-                output[nearest] = NAN;
+                marks[nearest] = NAN;
         }
-        row[i] = last;
+        to[i] = last;
     }
-    return level;
+    for (int64_t i = 0; lane->peak > 0 && i < plan->input_count; i++)
+        to[i] = isfinite(lane->peak) ? to[i] / lane->peak : 0;
 }
 
-static ThStatus filter(const Resampling *plan, int64_t channels, float **inputs, float **outputs,
-                       ThError *error) {
-    soxr_io_spec_t layout = soxr_io_spec(SOXR_FLOAT32_S, SOXR_FLOAT32_S);
+static ThStatus filter(double ratio, const float *input, int64_t input_count, float *output,
+                       int64_t output_count, ThError *error) {
     soxr_quality_spec_t quality = soxr_quality_spec(SOXR_HQ, 0);
     soxr_runtime_spec_t one_thread = soxr_runtime_spec(1);
     soxr_error_t failure = NULL;
     pthread_mutex_lock(&creation);
-    soxr_t soxr =
-        soxr_create(plan->ratio, 1, (unsigned)channels, &failure, &layout, &quality, &one_thread);
+    soxr_t soxr = soxr_create(ratio, 1, 1, &failure, NULL, &quality, &one_thread);
     pthread_mutex_unlock(&creation);
-    size_t wanted = (size_t)(plan->skipped + plan->count), made = 0;
+    size_t made = 0;
     if (!failure) /* the complement of a length says that the input ends there */
-        failure = soxr_process(soxr, (void *)inputs, ~(size_t)plan->input_count, NULL,
-                               (void *)outputs, wanted, &made);
+        failure = soxr_process(soxr, input, ~(size_t)input_count, NULL, output,
+                               (size_t)output_count, &made);
     if (soxr)
         soxr_delete(soxr);
-    if (failure || made != wanted)
+    if (failure || made != (size_t)output_count)
         return th_fail(error, "resampling failed: %s", failure ? failure : "too little output");
     return TH_OK;
 }
 
-ThStatus resample(const Resampling *plan, int64_t channels, float *inputs, float *const *outputs,
-                  ThError *error) {
-    int64_t width = plan->skipped + plan->count;
-    float **rows = (float **)malloc(2 * (size_t)channels * sizeof *rows);
-    float *levels = malloc((size_t)(channels * (1 + width)) * sizeof *levels);
-    ThStatus status = rows && levels ? TH_OK : th_out_of_memory(error);
+ThStatus resample(const Resampling *plan, int64_t channels, const float *inputs,
+                  float *const *outputs, ThError *error) {
+    Lane *lanes = calloc((size_t)channels, sizeof *lanes);
+    if (!lanes)
+        return th_out_of_memory(error);
+    int64_t width = (int64_t)ceil((double)(plan->input_count + 1) / plan->ratio);
+    for (int64_t i = 1; i < channels; i++)
+        lanes[i].start = meeting_point(plan->ratio, lanes[i - 1].start + width, 1);
+    int64_t last = lanes[channels - 1].start, output_count = last + plan->skipped + plan->count;
+    int64_t input_count = llround((double)last * plan->ratio) + plan->input_count;
+    float *input = calloc((size_t)(input_count + output_count), sizeof *input);
+    for (int64_t i = 0; input && i < channels; i++)
+        fill_lane(plan, inputs + i * plan->input_count, &lanes[i],
+                  input + llround((double)lanes[i].start * plan->ratio), outputs[i]);
+    ThStatus status =
+        input ? filter(plan->ratio, input, input_count, input + input_count, output_count, error)
+              : th_out_of_memory(error);
     for (int64_t i = 0; status == TH_OK && i < channels; i++) {
-        rows[i] = inputs + i * plan->input_count;
-        rows[channels + i] = levels + channels + i * width;
-        levels[i] = prepare_row(plan, rows[i], outputs[i]);
-    }
-    if (status == TH_OK)
-        status = filter(plan, channels, rows, rows + channels, error);
-    for (int64_t i = 0; status == TH_OK && i < channels; i++)
+        const float *output = input + input_count + lanes[i].start + plan->skipped;
         for (int64_t t = 0; t < plan->count; t++)
-            outputs[i][t] += rows[channels + i][plan->skipped + t] + levels[i];
-    free((void *)rows);
-    free(levels);
+            outputs[i][t] += output[t] * lanes[i].peak + lanes[i].level;
+    }
+    free(input);
+    free(lanes);
     return status;
 }

@@ -13,9 +13,9 @@ typedef struct Resampling {
 /* For `count` output samples from `first` on. Output 0 falls on input 0. */
 Resampling resampling_plan(double ratio, int64_t first, int64_t count);
 
-/* Takes a row of `input_count` for each channel, and spoils them. An input that is not finite makes
+/* Takes a row of `input_count` for each channel. An input that is not finite makes
  * the output nearest to it NaN, and no others. */
-ThStatus resample(const Resampling *plan, int64_t channels, float *inputs, float *const *outputs,
-                  ThError *error);
+ThStatus resample(const Resampling *plan, int64_t channels, const float *inputs,
+                  float *const *outputs, ThError *error);
 
 #endif
