@@ -16,10 +16,6 @@ static int64_t permuted(uint64_t key, int64_t count, int64_t index) {
     return (int64_t)value;
 }
 
-typedef struct Member {
-    int64_t key, sample;
-} Member;
-
 static int compare_members(const void *left, const void *right) {
     const Member *a = left, *b = right;
     if (a->key != b->key)
@@ -34,13 +30,17 @@ static ThSampleInfo describe(const Instance *dataset, int64_t index) {
     return info;
 }
 
+void order_sort_by_origin(const Instance *dataset, Member *members, int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        members[i] = (Member){describe(dataset, i).origin, i};
+    qsort(members, (size_t)count, sizeof *members, compare_members);
+}
+
 /* Leaves in `members` one side of the split. It does not depend on the seed, so runs compare. */
 static ThStatus split_by_origin(Order *order, const Instance *dataset, Member *members,
                                 ThError *error) {
     int64_t count = order->dataset_count, origins = 0;
-    for (int64_t i = 0; i < count; i++)
-        members[i].key = describe(dataset, i).origin;
-    qsort(members, (size_t)count, sizeof *members, compare_members);
+    order_sort_by_origin(dataset, members, count);
     for (int64_t i = 0; i < count; i++)
         origins += i == 0 || members[i].key != members[i - 1].key;
     if (origins < 2)

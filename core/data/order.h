@@ -41,6 +41,13 @@ typedef struct Selection {
 ThStatus order_make(Order *order, const Instance *dataset, OrderSettings settings, ThError *error);
 void order_free(Order *order);
 
+typedef struct Member {
+    int64_t key, sample;
+} Member;
+
+/* Fills `members` with the dataset's samples, in the order of their origins, which are the keys. */
+void order_sort_by_origin(const Instance *dataset, Member *members, int64_t count);
+
 Selection order_select(const Order *order, int64_t micro_batch);
 /* The sample at a place of the selection. Places past the bucket's end wrap around. */
 int64_t order_sample(const Order *order, Selection selection, int64_t place);
