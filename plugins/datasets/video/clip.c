@@ -22,7 +22,7 @@ typedef struct Clip {
     Timeline uncached_timeline;
     Reader reader;
     Scaler scaler;
-    Resizer resizer;
+    Framer framer;
 } Clip;
 
 static ThStatus find_timeline(Clip *clip, ThError *error) {
@@ -62,14 +62,12 @@ static ThStatus keep_frames_before(Clip *clip, int64_t number, ThError *error) {
 
 static ThStatus cut_uses(Clip *clip, const Picture *picture, const Use *uses, int64_t count,
                          ThError *error) {
-    const Framing *framing = &clip->videos->framing;
-    int64_t frames = clip->sampling->frames, frame_bytes = rgb_bytes(clip->resizer.to);
-    int64_t crops = framing_crop_count(framing, clip->request);
-    for (const Use *use = uses; use < uses + count; use++) {
-        int64_t first = use->place / frames * crops * frames + use->place % frames;
-        TH_TRY(framing_cut(framing, clip->request, &clip->resizer, picture,
-                           clip->pixels + first * frame_bytes, frames * frame_bytes, error));
-    }
+    int64_t frames = clip->sampling->frames;
+    int64_t segment_bytes = framing_crop_count(&clip->videos->framing, clip->request) * frames *
+                            rgb_bytes(clip->framer.resizer.to);
+    for (const Use *use = uses; use < uses + count; use++)
+        TH_TRY(framer_cut(&clip->framer, picture, use->place % frames,
+                          clip->pixels + use->place / frames * segment_bytes, error));
     return TH_OK;
 }
 
@@ -124,11 +122,11 @@ ThStatus clip_read(const Collection *videos, const Sampling *sampling, int64_t f
                  .uses = malloc((size_t)count * sizeof(Use)),
                  .reader.decoder.location = &entry->location,
                  .scaler = {framing_cover(&videos->framing)},
-                 .resizer = framing_resizer(&videos->framing)};
+                 .framer = framer_start(&videos->framing, request, sampling->frames)};
     clip.pixels = pixels;
     ThStatus status =
         clip.numbers && clip.uses ? copy_frames(&clip, error) : th_out_of_memory(error);
-    resizer_free(&clip.resizer);
+    framer_free(&clip.framer);
     scaler_free(&clip.scaler);
     decoder_close(&clip.reader.decoder);
     timeline_free(&clip.uncached_timeline);

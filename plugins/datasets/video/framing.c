@@ -1,5 +1,7 @@
 #include "framing.h"
 
+#include "draws.h"
+
 enum { RESIZED_CROP_ATTEMPTS = 10 };
 
 static bool resizes(const Framing *framing) {
@@ -15,7 +17,7 @@ ThStatus framing_check(const Framing *framing, ThError *error) {
     if (!resizes(framing) && framing->short_side > 0 && framing->short_side < least)
         return th_refuse(error, "a short_side of %lld leaves no room for a crop of %lld; raise it",
                          (long long)framing->short_side, (long long)least);
-    return TH_OK;
+    return augmentation_check(&framing->augmentation, error);
 }
 
 Cover framing_cover(const Framing *framing) {
@@ -23,32 +25,14 @@ Cover framing_cover(const Framing *framing) {
     return (Cover){size, framing->short_side};
 }
 
-Resizer framing_resizer(const Framing *framing) {
-    return (Resizer){{framing->height, framing->width}, framing->antialias};
-}
-
 int64_t framing_crop_count(const Framing *framing, const ThSampleRequest *request) {
     return request->training ? 1 : framing->test_crops;
-}
-
-static int64_t draw_below(uint64_t key, const char *name, int64_t bound) {
-    return th_random_below(th_random_named(key, name), 0, bound);
-}
-
-static double draw_between(uint64_t key, const char *name, double least, double most) {
-    return least + (most - least) * th_random_uniform(th_random_named(key, name), 0);
 }
 
 /* Halves go to the even side, as in torchvision. */
 static Box centred(Size size, Size picture) {
     return (Box){size, llrint((double)(picture.height - size.height) / 2),
                  llrint((double)(picture.width - size.width) / 2)};
-}
-
-static Box placed_at_random(Size size, Size picture, uint64_t key) {
-    double top = draw_between(key, "top", 0, (double)(picture.height - size.height + 1));
-    double left = draw_between(key, "left", 0, (double)(picture.width - size.width + 1));
-    return (Box){size, (int64_t)top, (int64_t)left};
 }
 
 /* The largest part of a picture with this ratio of width to height. */
@@ -81,15 +65,12 @@ static Box multi_scale(const Framing *framing, Size picture, uint64_t key) {
 
 static Box random_resized(const Framing *framing, Size picture, uint64_t key) {
     const double *shares = framing->crop_area.items, *aspects = framing->crop_aspect.items;
-    double whole = (double)(picture.height * picture.width);
     for (uint64_t attempt = 0; attempt < RESIZED_CROP_ATTEMPTS; attempt++) {
         uint64_t own = th_random_fork(key, attempt);
-        double area = whole * draw_between(own, "area", shares[0], shares[1]);
-        double aspect = exp(draw_between(own, "aspect", log(aspects[0]), log(aspects[1])));
-        Size size = {llrint(sqrt(area / aspect)), llrint(sqrt(area * aspect))};
+        Size size = draw_part(own, picture, shares, aspects);
         if (size.height > 0 && size.height <= picture.height && size.width > 0 &&
             size.width <= picture.width)
-            return placed_at_random(size, picture, own);
+            return draw_place(own, size, picture);
     }
     double aspect = (double)picture.width / (double)picture.height;
     return centred(largest_part(picture, fmin(fmax(aspect, aspects[0]), aspects[1])), picture);
@@ -98,7 +79,7 @@ static Box random_resized(const Framing *framing, Size picture, uint64_t key) {
 static Box training_box(const Framing *framing, Size picture, uint64_t key) {
     Size size = {framing->height, framing->width};
     switch (framing->crop) {
-    case CROP_RANDOM: return placed_at_random(size, picture, key);
+    case CROP_RANDOM: return draw_place(key, size, picture);
     case CROP_MULTI_SCALE: return multi_scale(framing, picture, key);
     case CROP_RANDOM_RESIZED: return random_resized(framing, picture, key);
     default: return centred(size, picture);
@@ -119,13 +100,37 @@ static Box test_box(const Framing *framing, Size picture, int64_t crop) {
     return box;
 }
 
-ThStatus framing_cut(const Framing *framing, const ThSampleRequest *request, Resizer *resizer,
-                     const Picture *picture, uint8_t *to, int64_t stride, ThError *error) {
-    for (int64_t crop = 0; crop < framing_crop_count(framing, request); crop++) {
-        Box box = request->training ? training_box(framing, picture->size, request->key)
-                                    : test_box(framing, picture->size, crop);
-        box.is_flipped = request->training && framing->flip && draw_below(request->key, "flip", 2);
-        TH_TRY(resizer_cut(resizer, picture, box, to + crop * stride, error));
-    }
+Framer framer_start(const Framing *framing, const ThSampleRequest *request, int64_t frames) {
+    return (Framer){
+        framing, request, frames, {{framing->height, framing->width}, framing->antialias}};
+}
+
+static ThStatus cut_for_training(Framer *framer, const Picture *picture, int64_t frame, uint8_t *to,
+                                 ThError *error) {
+    const Framing *framing = framer->framing;
+    uint64_t key = framer->request->key;
+    Box box = training_box(framing, picture->size, key);
+    box.is_flipped = framing->flip && draw_below(key, "flip", 2);
+    Picture *changed;
+    TH_TRY(augmentation_retouch(&framing->augmentation, key, picture, &changed, error));
+    ThStatus status = resizer_cut(&framer->resizer, changed ? changed : picture, box, to, error);
+    free(changed);
+    augmentation_erase(&framing->augmentation, key, frame, framer->resizer.to, to);
+    return status;
+}
+
+ThStatus framer_cut(Framer *framer, const Picture *picture, int64_t frame, uint8_t *pixels,
+                    ThError *error) {
+    int64_t frame_bytes = rgb_bytes(framer->resizer.to);
+    if (framer->request->training)
+        return cut_for_training(framer, picture, frame, pixels + frame * frame_bytes, error);
+    for (int64_t crop = 0; crop < framer->framing->test_crops; crop++)
+        TH_TRY(resizer_cut(&framer->resizer, picture,
+                           test_box(framer->framing, picture->size, crop),
+                           pixels + (crop * framer->frames + frame) * frame_bytes, error));
     return TH_OK;
+}
+
+void framer_free(Framer *framer) {
+    resizer_free(&framer->resizer);
 }

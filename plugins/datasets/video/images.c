@@ -9,8 +9,10 @@ static const Medium medium = {
 };
 
 static const ThOption options[] = {
-    COLLECTION_OPTIONS(
-        "A folder of images, a list, CSV or JSON Lines file, a tar, an IDX file or one image"),
+    WITHIN(Collection, source, path, PATH,
+           "A folder of images, a list, CSV or JSON Lines file, a tar, an IDX file or one image",
+           .required = true),
+#include "common_options.inc"
 };
 
 static ThStatus start(void *self, const ThHost *host, ThError *error) {
@@ -53,10 +55,9 @@ static ThStatus read_sample(const void *self, const ThSampleRequest *request, Th
     Picture *cached = *place, *picture = cached;
     if (!cached)
         TH_TRY(load(entry, framing_cover(framing), &picture, error));
-    Resizer resizer = framing_resizer(framing);
-    ThStatus status =
-        framing_cut(framing, request, &resizer, picture, pixels, rgb_bytes(resizer.to), error);
-    resizer_free(&resizer);
+    Framer framer = framer_start(framing, request, 1);
+    ThStatus status = framer_cut(&framer, picture, 0, pixels, error);
+    framer_free(&framer);
     if (!cached)
         cache_offer_picture(images->cache, place, picture);
     return status == TH_OK ? collection_add_notes(images, entry, sample, error) : status;

@@ -1,5 +1,7 @@
 #include "sampling.h"
 
+#include "draws.h"
+
 /* Matroska rounds its stamps to milliseconds. */
 #define STAMP_TOLERANCE_SECONDS 1e-3
 
@@ -137,7 +139,7 @@ static int64_t choose_start(const Choice *choice, int64_t starts) {
     if (choice->segment_count > 1)
         return first + choice->segment * (choices - 1) / (choice->segment_count - 1);
     if (draws_at_random(choice))
-        return first + th_random_below(th_random_named(choice->request->key, "start"), 0, choices);
+        return first + draw_below(choice->request->key, "start", choices);
     return sampling->clip_start == START_FIRST ? first : first + (choices - 1) / 2;
 }
 
@@ -211,9 +213,8 @@ static int64_t choose_gap(const Choice *choice) {
     int64_t least = frames_in(choice->track.timeline, gap.items[0]);
     int64_t choices =
         th_max_int(1, frames_in(choice->track.timeline, gap.items[gap.count - 1]) - least);
-    uint64_t key = th_random_named(choice->request->key, "gap");
-    return least +
-           (choice->request->training ? th_random_below(key, 0, choices) : (choices - 1) / 2);
+    return least + (choice->request->training ? draw_below(choice->request->key, "gap", choices)
+                                              : (choices - 1) / 2);
 }
 
 static ThStatus choose_cwm(const Choice *choice, ThError *error) {

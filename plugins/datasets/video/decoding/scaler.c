@@ -44,10 +44,12 @@ static ThStatus prepare(Scaler *scaler, const Conversion *to_do, ThError *error)
     scaler->scaled->width = to_do->to_width;
     if (av_frame_get_buffer(scaler->scaled, 0) < 0)
         return th_out_of_memory(error);
-    scaler->context = sws_getContext(to_do->from_width, to_do->from_height, to_do->format,
-                                     to_do->to_width, to_do->to_height, AV_PIX_FMT_RGB24,
-                                     SCALING | (scaler->is_bilinear ? SWS_BILINEAR : SWS_BICUBIC),
-                                     NULL, NULL, NULL);
+    /* At the same height, the bilinear filter takes a short cut that misplaces rows of chroma. */
+    int filter =
+        scaler->is_bilinear && to_do->to_height != to_do->from_height ? SWS_BILINEAR : SWS_BICUBIC;
+    scaler->context =
+        sws_getContext(to_do->from_width, to_do->from_height, to_do->format, to_do->to_width,
+                       to_do->to_height, AV_PIX_FMT_RGB24, SCALING | filter, NULL, NULL, NULL);
     if (!scaler->context)
         return th_refuse(error, "cannot scale it from %dx%d to %dx%d", to_do->from_width,
                          to_do->from_height, to_do->to_width, to_do->to_height);

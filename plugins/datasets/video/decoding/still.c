@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "exif.h"
 #include "scaler.h"
 
 #define MOST_FILE_BYTES (1 << 30)
@@ -80,10 +81,11 @@ static ThStatus decode(Still *still, ThError *error) {
     return TH_OK;
 }
 
-/* The decoder turns EXIF's orientation into such a matrix. */
-static const int32_t *display_matrix(const AVFrame *frame) {
-    const AVFrameSideData *side = av_frame_get_side_data(frame, AV_FRAME_DATA_DISPLAYMATRIX);
-    return side && side->size >= 9 * sizeof(int32_t) ? (const void *)side->data : NULL;
+static const int32_t *display_matrix(const Still *still) {
+    const AVFrameSideData *side = av_frame_get_side_data(still->frame, AV_FRAME_DATA_DISPLAYMATRIX);
+    return side && side->size >= 9 * sizeof(int32_t)
+               ? (const void *)side->data
+               : exif_display_matrix(still->packet, still->codec->codec_id);
 }
 
 ThStatus still_decode(const Location *location, Cover cover, Picture **picture, ThError *error) {
@@ -94,8 +96,7 @@ ThStatus still_decode(const Location *location, Cover cover, Picture **picture, 
     if (status == TH_OK)
         status = decode(&still, error);
     if (status == TH_OK)
-        status =
-            scaler_convert_still(&scaler, still.frame, display_matrix(still.frame), picture, error);
+        status = scaler_convert_still(&scaler, still.frame, display_matrix(&still), picture, error);
     scaler_free(&scaler);
     av_frame_free(&still.frame);
     avcodec_free_context(&still.codec);
