@@ -51,9 +51,8 @@ if(op_tests)
   trainhost_add_test(test_ops ${op_tests})
 endif()
 
-add_subdirectory(ranks)
-
 # The emulator switches stacks in x86-64 assembly.
 if(CUDAToolkit_FOUND AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_subdirectory(cuda)
 endif()
+add_subdirectory(ranks)

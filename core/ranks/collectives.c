@@ -107,6 +107,12 @@ static const ThCommunicator *device_table(const Links *links) {
                                              : NULL;
 }
 
+/* Also makes the back end start the launches that it has collected. */
+static void *device_stream(const Links *links) {
+    const Device *device = links->device;
+    return device && device->backend->stream ? device->backend->stream(device->self) : NULL;
+}
+
 static ThStatus start_device_communicator(Links *links, const char *name, ThError *error) {
     ThStatus status = instance_start_named(&links->device_communicator, links->host,
                                            TH_KIND_COMMUNICATOR, name, NULL, error);
@@ -128,6 +134,7 @@ ThStatus team_attach(Team *team, const Device *device, ThError *error) {
     TH_TRY(team_agree(team, name ? start_device_communicator(links, name, error) : TH_OK, error));
     if (!name)
         return TH_OK;
+    device_stream(links);
     Bootstrap bootstrap = {{sizeof(ThBootstrap), lend_broadcast}, team};
     watchdog_set_link(&links->dog, LINK_OF_DEVICE, &links->device_communicator);
     watchdog_arm(&links->dog);
@@ -142,15 +149,14 @@ void team_detach(Team *team) {
     if (!links || !links->device)
         return;
     ThError error;
-    if (links->exchange.finished < links->exchange.begun) /* their buffers are about to go */
+    if (links->exchange.finished < links->exchange.begun || links->awaited < links->begun)
         links_break(links, th_fail(&error, "stopped in the middle of a collective"), &error);
-    const ThCommunicator *table = device_table(links);
+    team_settle(team, &error); /* a failure stays with the team */
     watchdog_set_link(&links->dog, LINK_OF_DEVICE, NULL);
     watchdog_arm(&links->dog);
-    if (table && table->abandon && team_is_broken(team))
-        table->abandon(links->device_communicator.self, TH_FAILED);
     instance_stop(&links->device_communicator);
     watchdog_disarm(&links->dog);
+    watchdog_guard(&links->dog, links->begun, false);
     links->device = NULL;
 }
 
@@ -180,12 +186,6 @@ ThStatus team_split(Team *team, int64_t colour, int64_t *group, ThError *error) 
     return links_break(links, status, error);
 }
 
-/* Also makes the back end start the launches that it has collected. */
-static void *device_stream(const Links *links) {
-    const Device *device = links->device;
-    return device && device->backend->stream ? device->backend->stream(device->self) : NULL;
-}
-
 ThStatus team_begin(Team *team, ThCollective collective, int64_t *ticket, ThError *error) {
     Links *links = team->links;
     *ticket = 0;
@@ -197,10 +197,9 @@ ThStatus team_begin(Team *team, ThCollective collective, int64_t *ticket, ThErro
     if (!table)
         return begin_on_host(links, &collective, ticket, error);
     TH_TRY(links_check(links, error));
-    watchdog_arm(&links->dog); /* the first of its kind may block while it sets up connections */
-    ThStatus status = table->begin(links->device_communicator.self, &collective, ticket, error);
-    watchdog_disarm(&links->dog);
-    return links_break(links, status, error);
+    watchdog_guard(&links->dog, ++links->begun, true);
+    return links_break(
+        links, table->begin(links->device_communicator.self, &collective, ticket, error), error);
 }
 
 ThStatus team_progress(Team *team, ThError *error) {
@@ -223,5 +222,8 @@ ThStatus team_await(Team *team, int64_t ticket, ThError *error) {
 
 ThStatus team_settle(Team *team, ThError *error) {
     Links *links = team->links;
-    return links && links->settled < links->awaited ? links_settle(links, error) : TH_OK;
+    if (!links)
+        return TH_OK;
+    TH_TRY(links_check(links, error));
+    return links->settled < links->awaited ? links_settle(links, error) : TH_OK;
 }

@@ -31,15 +31,27 @@ static void pace_idle(const Links *links, const Pace *pace) {
 
 /* ---- Failures ---- */
 
-ThStatus links_break(Links *links, ThStatus status, ThError *error) {
-    if (status != TH_OK && links->breakdown.status == TH_OK)
-        links->breakdown = (Fate){status, false, *error};
+static ThStatus break_down(Links *links, ThStatus status, bool is_derived, const ThError *error) {
+    if (status == TH_OK || links->breakdown.status != TH_OK)
+        return status;
+    links->breakdown = (Fate){status, is_derived, *error};
+    /* At once, or else whatever the rank asks of its device next would wait for them. */
+    const Instance *device = &links->device_communicator;
+    if (device->is_started && device->plugin->communicator.abandon) {
+        watchdog_set_link(&links->dog, LINK_OF_DEVICE, NULL);
+        watchdog_arm(&links->dog);
+        device->plugin->communicator.abandon(device->self, status);
+        watchdog_disarm(&links->dog);
+    }
     return status;
 }
 
+ThStatus links_break(Links *links, ThStatus status, ThError *error) {
+    return break_down(links, status, false, error);
+}
+
 static ThStatus break_by_other(Links *links, ThStatus status, ThError *error) {
-    links->breakdown = (Fate){status, true, *error};
-    return status;
+    return break_down(links, status, true, error);
 }
 
 ThStatus links_check(const Links *links, ThError *error) {
@@ -126,6 +138,7 @@ ThStatus links_settle(Links *links, ThError *error) {
     watchdog_disarm(&links->dog);
     if (status == TH_OK)
         links->settled = links->awaited;
+    watchdog_guard(&links->dog, links->begun, links->settled < links->begun);
     return links_break(links, status, error);
 }
 

@@ -21,11 +21,11 @@ typedef struct Links {
     double note_is_due_at;
 
     const Device *device;
-    Instance device_communicator; /* stopped if the device's memory is the host's */
-    int64_t awaited, settled;     /* counts of its collectives */
+    Instance device_communicator;    /* stopped if the device's memory is the host's */
+    int64_t begun, awaited, settled; /* counts of its collectives */
 } Links;
 
-/* Passes a status on. A failure is the team's last. */
+/* Passes a status on. A failure is the team's last, and abandons the device's collectives. */
 ThStatus links_break(Links *links, ThStatus status, ThError *error);
 /* Fails if the team is broken. */
 ThStatus links_check(const Links *links, ThError *error);

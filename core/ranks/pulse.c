@@ -7,9 +7,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { LINE_BYTES = 160 }; /* always, so that one write replaces the line */
+enum { LINE_BYTES = 200 }; /* always, so that one write replaces the line */
 
-static const char beats_label[] = "; waits ", blamed_label[] = "; gave up on rank ";
+static const char beats_label[] = "; waits ", collectives_label[] = "; collectives ",
+                  blamed_label[] = "; gave up on rank ";
 
 int pulse_open(void) {
     return memfd_create("pulse", MFD_CLOEXEC);
@@ -33,7 +34,8 @@ ThStatus pulse_move(int descriptor, const char *folder, int64_t rank, ThError *e
 void pulse_write(int descriptor, const Pulse *pulse) {
     char line[LINE_BYTES];
     int length =
-        snprintf(line, sizeof line, "%s%s%lld", pulse->doing, beats_label, (long long)pulse->beats);
+        snprintf(line, sizeof line, "%s%s%lld%s%lld", pulse->doing, beats_label,
+                 (long long)pulse->beats, collectives_label, (long long)pulse->collectives);
     if (pulse->blamed >= 0)
         length += snprintf(line + length, sizeof line - (size_t)length, "%s%d", blamed_label,
                            (int)pulse->blamed);
@@ -49,6 +51,11 @@ void pulse_flush(int descriptor) {
         close(copy);
 }
 
+static int64_t number_after(const char *line, const char *label) {
+    const char *at = strstr(line, label);
+    return at ? strtoll(at + strlen(label), NULL, 10) : -1;
+}
+
 static Pulse read_file(const char *path) {
     Pulse pulse = {.blamed = -1};
     char line[LINE_BYTES + 1] = "";
@@ -57,13 +64,13 @@ static Pulse read_file(const char *path) {
         return pulse;
     bool is_whole = pread(file, line, LINE_BYTES, 0) == LINE_BYTES;
     close(file);
-    const char *beats = strstr(line, beats_label), *blamed = strstr(line, blamed_label);
-    if (!is_whole || !beats)
+    const char *end = strstr(line, beats_label);
+    if (!is_whole || !end)
         return pulse;
-    snprintf(pulse.doing, sizeof pulse.doing, "%.*s", (int)(beats - line), line);
-    pulse.beats = strtoll(beats + strlen(beats_label), NULL, 10);
-    if (blamed)
-        pulse.blamed = strtoll(blamed + strlen(blamed_label), NULL, 10);
+    snprintf(pulse.doing, sizeof pulse.doing, "%.*s", (int)(end - line), line);
+    pulse.beats = number_after(line, beats_label);
+    pulse.collectives = number_after(line, collectives_label);
+    pulse.blamed = number_after(line, blamed_label);
     return pulse;
 }
 

@@ -26,32 +26,53 @@ static Path describe_rank(const Watchdog *dog, int64_t rank, const Pulse *pulse)
 
 /* ---- Giving up ---- */
 
+typedef struct Suspect {
+    int64_t earlier_beats; /* shortly before the deadline */
+    Pulse now;
+    bool is_late;
+} Suspect;
+
 typedef struct Verdict {
     Path names;
     int64_t late_count, first_late;
     bool is_first_witness; /* no lower rank waits too */
 } Verdict;
 
-/* Leaves `earlier[rank].blamed` at the rank itself for each late one. */
-static Verdict find_late_ranks(Watchdog *dog) {
-    Verdict verdict = {.first_late = -1, .is_first_witness = true};
+/* Those that do not wait. If all do, those that have given their device fewer collectives. */
+static void find_late_ranks(Watchdog *dog) {
+    int64_t most = dog->pulse.collectives;
+    bool has_found = false;
     for (int64_t rank = 0; rank < dog->roster.count; rank++) {
-        Pulse pulse = pulse_read(&dog->roster, dog->folder.text, rank);
-        bool waits = pulse.beats != dog->earlier[rank].beats || pulse.blamed >= 0;
-        dog->earlier[rank].blamed = -1;
-        if (rank == dog->rank || !pulse.doing[0])
-            continue;
-        if (waits) {
-            verdict.is_first_witness &= rank > dog->rank;
+        Suspect *suspect = &dog->suspects[rank];
+        const Pulse *now = &suspect->now;
+        suspect->now = pulse_read(&dog->roster, dog->folder.text, rank);
+        suspect->is_late = rank != dog->rank && now->doing[0] && now->blamed < 0 &&
+                           now->beats == suspect->earlier_beats;
+        has_found |= suspect->is_late;
+        most = th_max_int(most, now->collectives);
+    }
+    for (int64_t rank = 0; rank < dog->roster.count && !has_found; rank++) {
+        Suspect *suspect = &dog->suspects[rank];
+        suspect->is_late = suspect->now.doing[0] && suspect->now.collectives < most;
+    }
+}
+
+static Verdict judge(Watchdog *dog) {
+    Verdict verdict = {.first_late = -1};
+    find_late_ranks(dog);
+    verdict.is_first_witness = !dog->suspects[dog->rank].is_late;
+    for (int64_t rank = 0; rank < dog->roster.count; rank++) {
+        const Suspect *suspect = &dog->suspects[rank];
+        if (!suspect->is_late) {
+            verdict.is_first_witness &= rank >= dog->rank || !suspect->now.doing[0];
             continue;
         }
-        dog->earlier[rank].blamed = rank;
         if (verdict.late_count++ == 0)
             verdict.first_late = rank;
         if (verdict.late_count <= MOST_NAMED)
             verdict.names = path_format("%s%srank %lld is late %s", verdict.names.text,
                                         verdict.late_count > 1 ? ", " : "", (long long)rank,
-                                        describe_rank(dog, rank, &pulse).text);
+                                        describe_rank(dog, rank, &suspect->now).text);
     }
     if (verdict.late_count > MOST_NAMED)
         verdict.names = path_format("%s, and so are %lld more", verdict.names.text,
@@ -76,7 +97,7 @@ static void pause_for(double seconds) {
 
 /* Keeps the lock, so that the rank's own thread stands still at its next call. */
 _Noreturn static void give_up(Watchdog *dog) {
-    Verdict verdict = find_late_ranks(dog);
+    Verdict verdict = judge(dog);
     ThError error = word_verdict(dog, &verdict);
     dog->pulse.blamed = verdict.first_late;
     pulse_write(dog->descriptor, &dog->pulse);
@@ -93,7 +114,7 @@ _Noreturn static void give_up(Watchdog *dog) {
         if (dog->links[i] && dog->links[i]->plugin->communicator.abandon)
             dog->links[i]->plugin->communicator.abandon(dog->links[i]->self, dog->status);
     for (int64_t rank = 0; rank < dog->roster.count; rank++)
-        if (dog->earlier[rank].blamed == rank)
+        if (dog->suspects[rank].is_late && rank != dog->rank)
             pulse_kill(&dog->roster, rank);
     _exit(dog->status);
 }
@@ -113,7 +134,8 @@ static void count_wait(Watchdog *dog, double seconds) {
     pulse_write(dog->descriptor, &dog->pulse);
     if (was_early && dog->waited >= dog->timeout - listening_seconds(dog))
         for (int64_t rank = 0; rank < dog->roster.count; rank++)
-            dog->earlier[rank] = pulse_read(&dog->roster, dog->folder.text, rank);
+            dog->suspects[rank].earlier_beats =
+                pulse_read(&dog->roster, dog->folder.text, rank).beats;
     if (dog->waited >= dog->timeout)
         give_up(dog);
 }
@@ -125,7 +147,7 @@ static void *watch(void *argument) {
         double before = clock_seconds();
         sleep_one_tick(dog);
         /* The time for which a whole job is suspended does not count. */
-        if (dog->is_waiting)
+        if (dog->is_waiting || dog->is_guarding)
             count_wait(dog, fmin(clock_seconds() - before, 2 * tick_seconds(dog)));
         pthread_mutex_unlock(&dog->lock);
         pulse_flush(dog->descriptor);
@@ -140,14 +162,14 @@ ThStatus watchdog_start(Watchdog *dog, int64_t rank, int64_t rank_count, double 
     *dog = (Watchdog){.rank = rank,
                       .descriptor = pulse_open(),
                       .woken = PTHREAD_COND_INITIALIZER,
-                      .earlier = NEW(Pulse, rank_count),
+                      .suspects = NEW(Suspect, rank_count),
                       .lock = PTHREAD_MUTEX_INITIALIZER,
                       .timeout = timeout,
                       .pulse = {"the start", .blamed = -1},
                       .status = TH_FAILED};
     pulse_write(dog->descriptor, &dog->pulse);
-    dog->is_running =
-        dog->earlier && dog->descriptor >= 0 && pthread_create(&dog->thread, NULL, watch, dog) == 0;
+    dog->is_running = dog->suspects && dog->descriptor >= 0 &&
+                      pthread_create(&dog->thread, NULL, watch, dog) == 0;
     return dog->is_running ? TH_OK : th_fail(error, "cannot start the watchdog's thread");
 }
 
@@ -169,7 +191,7 @@ void watchdog_stop(Watchdog *dog) {
         close(dog->descriptor);
     if (dog->folder.text[0])
         unlink(pulse_path(dog->folder.text, dog->rank).text);
-    memory_free(dog->earlier);
+    memory_free(dog->suspects);
 }
 
 void watchdog_set_link(Watchdog *dog, LinkKind kind, const Instance *communicator) {
@@ -197,6 +219,7 @@ void watchdog_set_cause(Watchdog *dog, ThStatus status, const char *cause, doubl
 void watchdog_note(Watchdog *dog, int64_t step, const char *phase) {
     pthread_mutex_lock(&dog->lock);
     snprintf(dog->pulse.doing, sizeof dog->pulse.doing, "step %lld, %s", (long long)step, phase);
+    dog->waited = 0;
     pulse_write(dog->descriptor, &dog->pulse);
     pthread_mutex_unlock(&dog->lock);
 }
@@ -207,6 +230,14 @@ void watchdog_arm(Watchdog *dog) {
 
 void watchdog_disarm(Watchdog *dog) {
     LOCKED(dog, dog->is_waiting = false);
+}
+
+void watchdog_guard(Watchdog *dog, int64_t collectives_begun, bool are_under_way) {
+    pthread_mutex_lock(&dog->lock);
+    dog->pulse.collectives = collectives_begun;
+    dog->is_guarding = are_under_way;
+    dog->waited = 0;
+    pthread_mutex_unlock(&dog->lock);
 }
 
 ThStatus watchdog_explain_loss(Watchdog *dog, int64_t rank, ThError *error) {

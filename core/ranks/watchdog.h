@@ -14,10 +14,10 @@ typedef struct Watchdog {
     pthread_t thread;
     bool is_running;
     pthread_cond_t woken;
-    Pulse *earlier; /* every rank's, shortly before the deadline; the thread's own */
+    struct Suspect *suspects; /* one for each rank; the thread's own */
 
     pthread_mutex_t lock; /* guards the rest */
-    bool must_stop, is_waiting;
+    bool must_stop, is_waiting, is_guarding;
     double timeout, waited;
     Pulse pulse;
     Roster roster;            /* empty until the ranks have met */
@@ -44,6 +44,9 @@ void watchdog_note(Watchdog *dog, int64_t step, const char *phase);
 /* Starts the clock, also anew. */
 void watchdog_arm(Watchdog *dog);
 void watchdog_disarm(Watchdog *dog);
+/* While a device's collectives are under way, any call of its back end may wait for another rank.
+ * So the clock runs on, and each call of the watchdog starts it anew. */
+void watchdog_guard(Watchdog *dog, int64_t collectives_begun, bool are_under_way);
 
 /* Says what is known of a rank whose link has failed. */
 ThStatus watchdog_explain_loss(Watchdog *dog, int64_t rank, ThError *error);

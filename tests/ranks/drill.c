@@ -1,4 +1,5 @@
-/* drill NAME [ranks=N] [victim=RANK] [timeout=SECONDS] [device=NAME] [seed=N] [folder=1] */
+/* drill NAME [ranks=N] [victim=RANK] [timeout=SECONDS] [device=NAME] [seed=N] [folder=0] [settle=0]
+ */
 #include "drill.h"
 
 #include <signal.h>
@@ -63,50 +64,54 @@ static ThStatus stray(Drill *drill, ThError *error) {
     return team_broadcast(&drill->team, (char[99]){0}, 99, error);
 }
 
+static ThStatus sum(Drill *drill, int64_t count, ThError *error) {
+    ThCollective collective = {.kind = TH_ALL_REDUCE,
+                               .dtype = TH_F32,
+                               .count = count,
+                               .send = drill->memory,
+                               .receive = drill->memory};
+    int64_t ticket;
+    TH_TRY(team_begin(&drill->team, collective, &ticket, error));
+    TH_TRY(team_await(&drill->team, ticket, error));
+    if (drill->settles)
+        TH_TRY(team_settle(&drill->team, error));
+    return device_download(&drill->device, &(float){0}, TH_F32, drill->memory, TH_F32, 1, error);
+}
+
+static ThStatus miscount(Drill *drill, ThError *error) {
+    return sum(drill, 2, error);
+}
+
 typedef struct Scenario {
     const char *name;
     ThStatus (*run)(Drill *drill, ThError *error);
     bool is_mishap;
 } Scenario;
 
-static ThStatus step(Drill *drill, const Scenario *mishap, int64_t at, void *memory,
-                     ThError *error) {
-    Team *team = &drill->team;
-    int64_t ticket;
-    team_note(team, at, "reading");
-    if (at == 3 && (team->rank == drill->victim || drill->victim < 0))
-        TH_TRY(mishap->run(drill, error));
-    team_note(team, at, "summing");
-    TH_TRY(team_begin(
-        team,
-        (ThCollective){
-            .kind = TH_ALL_REDUCE, .dtype = TH_F32, .count = 1, .send = memory, .receive = memory},
-        &ticket, error));
-    TH_TRY(team_await(team, ticket, error));
-    return team_settle(team, error);
-}
-
 static ThStatus take_steps(Drill *drill, const Scenario *mishap, ThError *error) {
-    void *memory;
-    ThStatus status = device_allocate(&drill->device, sizeof(float), &memory, error);
-    if (status == TH_OK)
-        status = device_upload(&drill->device, memory, TH_F32, &(float){0}, TH_F32, 1, error);
-    for (int64_t at = 1; status == TH_OK && at <= 5; at++)
-        status = step(drill, mishap, at, memory, error);
-    team_detach(&drill->team);
-    device_release(&drill->device, memory);
-    return status;
+    Team *team = &drill->team;
+    TH_TRY(device_allocate(&drill->device, 2 * sizeof(float), &drill->memory, error));
+    TH_TRY(device_upload(&drill->device, drill->memory, TH_F32, (float[2]){0}, TH_F32, 2, error));
+    for (int64_t step = 1; step <= 5; step++) {
+        team_note(team, step, "reading");
+        if (step == 3 && (team->rank == drill->victim || drill->victim < 0))
+            TH_TRY(mishap->run(drill, error));
+        team_note(team, step, "summing");
+        TH_TRY(sum(drill, 1, error));
+    }
+    return TH_OK;
 }
 
 static const Scenario scenarios[] = {
     {"collectives", collectives}, {"huge", drill_huge_broadcast}, {"seats", seats},
     {"hang", hang, true},         {"stop", stop, true},           {"die", die, true},
-    {"refuse", refuse, true},     {"stray", stray, true},
+    {"refuse", refuse, true},     {"stray", stray, true},         {"miscount", miscount, true},
 };
 
 static ThStatus take_part(Drill *drill, char **words, ThError *error) {
     TeamSettings settings = {.timeout = (double)number(words, "timeout", "120")};
     drill->victim = number(words, "victim", "1");
+    drill->settles = number(words, "settle", "1");
     drill->host.device = setting(words, "device", "reference");
     drill->host.services.seed = (uint64_t)number(words, "seed", "0");
     TH_TRY(team_join(&drill->team, &drill->host, &settings, error));
@@ -127,6 +132,7 @@ static ThStatus run(Drill *drill, char **words, ThError *error) {
         return launch_ranks(&drill->host, number(words, "ranks", "0"), words, error);
     ThStatus status = take_part(drill, words, error);
     team_detach(&drill->team);
+    device_release(&drill->device, drill->memory);
     device_close(&drill->device);
     return team_leave(&drill->team, status, error);
 }

@@ -8,6 +8,8 @@ typedef struct Drill {
     Team team;
     Device device;
     int64_t victim; /* the rank to which a mishap happens */
+    bool settles;
+    void *memory; /* two floats of the device's */
 } Drill;
 
 #define DRILL_CHECK(condition)                                                                     \

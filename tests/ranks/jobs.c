@@ -67,3 +67,8 @@ void assert_one_line(Outcome outcome, int status, const char *part) {
         fail_because("expected status %d and one line with \"%s\", but got %d:\n%s", status, part,
                      outcome.status, outcome.err);
 }
+
+void assert_quiet_success(Outcome outcome) {
+    assert_string_equal(outcome.err, "");
+    assert_int_equal(outcome.status, 0);
+}

@@ -19,5 +19,6 @@ pid_t rank_process(const char *folder, int rank);
 void assert_ranks_are_gone(const char *folder, int size);
 /* Fails the test unless it has this status, and printed one line that holds `part`. */
 void assert_one_line(Outcome outcome, int status, const char *part);
+void assert_quiet_success(Outcome outcome);
 
 #endif

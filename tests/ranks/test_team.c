@@ -8,11 +8,6 @@ static Outcome drill(void **state, const char *arguments) {
     return process_wait(program_start("%s " DRILL " %s", through(*state), arguments));
 }
 
-static void assert_quiet_success(Outcome outcome) {
-    assert_string_equal(outcome.err, "");
-    assert_int_equal(outcome.status, 0);
-}
-
 static void collectives_give_every_rank_the_same_bits(void **state) {
     assert_quiet_success(drill(state, "collectives ranks=2"));
     assert_quiet_success(drill(state, "collectives ranks=3"));

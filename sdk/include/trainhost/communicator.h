@@ -73,6 +73,7 @@ typedef struct ThCommunicator {
     /* Starts the transfer or takes it further, without blocking. */
     ThStatus (*transfer)(void *self, ThTransfer *transfer, ThError *error);
 
+    /* On the thread that has just asked the back end for its stream. */
     ThStatus (*connect)(void *self, const ThBootstrap *bootstrap, ThError *error);
     /* Ranks that pass the same `colour` form a new group, in the order of their ranks. */
     ThStatus (*split)(void *self, int64_t colour, int64_t *group, ThError *error);
