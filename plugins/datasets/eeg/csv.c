@@ -76,7 +76,7 @@ static void choose_separator(Csv *csv) {
 
 /* As pandas names columns that have no names: 0, 1, 2, ..., perhaps after its index. */
 static bool is_numbering(const Cells *cells) {
-    int64_t first = !cells->items[0][0], start = 0, number;
+    int64_t start = 0, number, first = !parse_count(cells->items[0], 0, 1, &start);
     if (cells->filled - first < 2 || !parse_count(cells->items[first], 0, 1, &start))
         return false;
     for (int64_t i = first; i < cells->filled; i++, start++)
@@ -85,11 +85,31 @@ static bool is_numbering(const Cells *cells) {
     return true;
 }
 
-static bool is_units(const Cells *cells) {
+static bool has_words(const Cells *cells) {
+    double value;
     for (int64_t i = 0; i < cells->filled; i++)
-        if (unit_microvolts(cells->items[i]) > 0)
+        if (!parse_cell(cells->items[i], &value))
             return true;
     return false;
+}
+
+static bool is_voltage(const char *cell) {
+    return unit_microvolts(cell) > 0;
+}
+
+static bool has_cell(Csv *csv, int64_t line, bool (*is_wanted)(const char *cell)) {
+    split(csv, line);
+    for (int64_t i = 0; i < csv->cells.filled; i++)
+        if (is_wanted(csv->cells.items[i]))
+            return true;
+    return false;
+}
+
+/* It has a voltage, or the electrodes are named in the line above and not in it. */
+static bool is_units(Csv *csv, int64_t line) {
+    return has_cell(csv, line, is_voltage) ||
+           (line > 0 && !is_comment(csv->probed[line - 1].text) &&
+            !has_cell(csv, line, names_electrode) && has_cell(csv, line - 1, names_site));
 }
 
 /* Places among the probed lines; -1 for what is not there. */
@@ -98,44 +118,45 @@ typedef struct Layout {
     bool is_numbered;
 } Layout;
 
-/* Rows of samples start with the first line that has over half as many numbers as is usual. */
+/* Rows of samples start with the first line that has over half as many numbers as is usual, or
+ * nothing but numbers and holes. */
 static ThStatus find_first_row(Csv *csv, Layout *layout, ThError *error) {
     int64_t usual = 0;
     for (int64_t i = csv->count / 2; i < csv->count; i++)
         usual = is_comment(csv->probed[i].text) ? usual : th_max_int(usual, split(csv, i));
-    for (int64_t i = 0; i < csv->count; i++) {
-        if (is_comment(csv->probed[i].text) || 2 * split(csv, i) <= usual)
+    for (int64_t i = 0; usual > 0 && i < csv->count; i++) {
+        const Cells *cells = &csv->cells;
+        bool is_row = 2 * split(csv, i) > usual ||
+                      (cells->filled > 0 && cells->count >= usual && !has_words(cells));
+        if (!is_row || is_comment(csv->probed[i].text))
             continue;
-        if (csv->cells.count == MOST_CELLS)
+        if (cells->count == MOST_CELLS)
             return th_refuse(error, "line %lld has over %d cells; a channel must be a column",
                              (long long)csv->probed[i].number, MOST_CHANNELS);
-        if (!layout->is_numbered && is_numbering(&csv->cells)) {
-            *layout = (Layout){i, -1, -1, 0, true};
-            continue;
-        }
         layout->first_row = i;
-        layout->columns = csv->cells.filled;
+        layout->columns = th_max_int(cells->filled, th_min_int(cells->count, usual));
         return TH_OK;
     }
-    return th_refuse(error, "it has no rows of numbers");
+    return th_refuse(error, "it has no rows of numbers without thousands separators or units");
 }
 
 /* The nearest line above the rows, apart from their units and comments of another width. */
 static ThStatus find_header(Csv *csv, Layout *layout, ThError *error) {
     for (int64_t i = layout->first_row - 1; i >= 0; i--) {
+        bool may_be_units = layout->units < 0 && is_units(csv, i);
         int64_t numbers = split(csv, i), filled = csv->cells.filled;
         bool is_remark = is_comment(csv->probed[i].text);
-        if (layout->units < 0 && !numbers && filled >= layout->columns && is_units(&csv->cells)) {
+        if (may_be_units && !numbers && csv->cells.count >= layout->columns) {
             layout->units = i;
-        } else if (is_remark ? filled == layout->columns && csv->separator != ' '
+        } else if (is_remark ? filled == layout->columns && !numbers && csv->separator != ' '
                              : filled >= layout->columns) {
-            if (numbers && i != layout->header && !is_remark)
+            if (numbers)
                 return th_refuse(error, "line %lld is neither a header nor a row of numbers",
                                  (long long)csv->probed[i].number);
             layout->header = i;
             layout->columns = filled;
             return TH_OK;
-        } else if (!is_remark && (numbers || names_electrode(csv->cells.items[0]))) {
+        } else if (!is_remark && (numbers || names_site(csv->cells.items[0]))) {
             return th_refuse(error,
                              "line %lld has %lld cells, but line %lld has %lld; check the "
                              "separator and the decimal mark",
@@ -144,6 +165,10 @@ static ThStatus find_header(Csv *csv, Layout *layout, ThError *error) {
                              (long long)layout->columns);
         }
     }
+    split(csv, layout->first_row);
+    layout->is_numbered = is_numbering(&csv->cells) && layout->first_row + 1 < csv->count;
+    if (layout->is_numbered)
+        layout->header = layout->first_row++;
     return TH_OK;
 }
 
@@ -190,7 +215,8 @@ static void describe_columns(Csv *csv, const Layout *layout, Recording *recordin
         split(csv, layout->units);
     for (int64_t i = 0; layout->units >= 0 && i < th_min_int(csv->cells.filled, layout->columns);
          i++)
-        snprintf(units[i], sizeof units[i], "%s", csv->cells.items[i]);
+        snprintf(units[i], sizeof units[i], "%s",
+                 csv->cells.items[i] + strspn(csv->cells.items[i], "-?"));
     for (int64_t i = 0; i < layout->columns; i++)
         recording->channels[i].is_signal = false;
     for (int64_t line = layout->first_row; line < csv->count; line++) {
@@ -206,7 +232,7 @@ static void describe_columns(Csv *csv, const Layout *layout, Recording *recordin
         Channel *channel = &recording->channels[i];
         char *heading = layout->header >= 0 ? csv->cells.items[i] : NULL;
         channel->position = i;
-        channel->is_eeg = channel->is_signal && (!heading || *heading);
+        channel->is_eeg = channel->is_signal && (!heading || is_digit(*heading));
         if (!recording->has_labels || !heading)
             continue;
         const char *unit = cut_unit(heading);

@@ -36,13 +36,16 @@ uint64_t electrode_named(const char *label) {
     return th_random_named(0, bare_name(label).text);
 }
 
-bool names_electrode(const char *label) {
+bool names_site(const char *label) {
     Name name = bare_name(label);
     size_t letters = strspn(name.text, "afcimnopt");
-    return starts_with(label, "eeg") ||
-           (letters >= 1 && letters <= 3 &&
-            (is_digit(name.text[letters]) ||
-             (name.text[letters] == 'z' && !is_letter(name.text[letters + 1]))));
+    return letters >= 1 && letters <= 3 &&
+           (is_digit(name.text[letters]) ||
+            (name.text[letters] == 'z' && !is_letter(name.text[letters + 1])));
+}
+
+bool names_electrode(const char *label) {
+    return starts_with(label, "eeg") || names_site(label);
 }
 
 bool names_other_signal(const char *label) {

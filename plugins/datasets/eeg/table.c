@@ -27,9 +27,16 @@ void cells_split(Cells *cells, char *line, char separator) {
     }
 }
 
+/* Such as "#DIV/0!", "#NAME?" and "#N/A". */
+static bool is_spreadsheet_error(const char *text) {
+    size_t length = 1 + strspn(text + 1, "ABCDEFGHIJKLMNOPQRSTUVWXYZ/0");
+    return starts_with(text, "#N/A") ||
+           (length > 1 && (text[length] == '!' || text[length] == '?'));
+}
+
 bool is_comment(const char *line) {
     line += strspn(line, BLANKS);
-    return *line == '%' || (*line == '#' && !starts_with(line, "#N/A")) || starts_with(line, "//");
+    return *line == '%' || (*line == '#' && !is_spreadsheet_error(line)) || starts_with(line, "//");
 }
 
 bool parse_cell(const char *text, double *value) {
@@ -60,7 +67,8 @@ typedef struct Scan {
     int64_t columns;
     Cells cells;
     char decimal_mark;
-    double previous; /* in the first column */
+    int64_t whole, grouped, fractional; /* numbers such as 999; 1,002; and 0,5 or 1,02 */
+    double previous;                    /* in the first column */
 } Scan;
 
 static ThStatus check_cell(Scan *scan, const Channel *channel, ThError *error) {
@@ -76,6 +84,11 @@ static ThStatus check_cell(Scan *scan, const Channel *channel, ThError *error) {
                          text);
     if (mark)
         scan->decimal_mark = *mark;
+    bool is_grouped =
+        mark && *mark == ',' && strlen(mark) == 4 && fabs(value) >= 1 && fabs(value) < 1000;
+    scan->whole += !mark && fabs(value) >= 1;
+    scan->grouped += is_grouped;
+    scan->fractional += mark && !is_grouped;
     return TH_OK;
 }
 
@@ -109,6 +122,13 @@ static ThStatus keep_row(Table *table, Scan *scan, ThError *error) {
     return TH_OK;
 }
 
+static ThStatus check_commas(const Scan *scan, ThError *error) {
+    if (scan->grouped && scan->whole && !scan->fractional)
+        return th_refuse(error, "it mixes whole numbers with ones like 1,234, whose comma may mark "
+                                "thousands or decimals; save it with no thousands separator");
+    return TH_OK;
+}
+
 ThStatus table_scan(Recording *recording, Lines *lines, char separator, int64_t columns,
                     const Opening *opening, ThError *error) {
     Table *table = recording->table = calloc(1, sizeof *table);
@@ -118,7 +138,7 @@ ThStatus table_scan(Recording *recording, Lines *lines, char separator, int64_t 
     for (Scan scan = {recording, lines, columns, .previous = -INFINITY};;) {
         TH_TRY(next_row(lines, separator, &scan.cells, error));
         if (scan.cells.filled == 0)
-            return TH_OK;
+            return check_commas(&scan, error);
         if (check_row(&scan, error) == TH_OK)
             TH_TRY(keep_row(table, &scan, error));
         else if (!lines->is_ended && scan.cells.count < columns)
