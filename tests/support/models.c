@@ -1,5 +1,7 @@
 #include "support/models.h"
 
+#include "support/eeg_mae.h"
+
 /* A list of the real clips, with a label or a caption each. */
 static const char *augmented_video(bool labelled) {
     require_plugin("video");
@@ -59,6 +61,7 @@ static ModelRun runs[] = {
     RUN(mlp_on_video),
     RUN(videomae_on_video),
     RUN(videomae_classifier_with_every_draw),
+    RUN(tiny_eeg_mae),
     RUN(line_with_buffers_and_branches),
 };
 

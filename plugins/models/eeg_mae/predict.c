@@ -67,8 +67,9 @@ static ThStatus embed_batch(const Job *job, int64_t first, const ThArray *embedd
 static ThStatus embed_and_write(const Job *job, const ThArray *embeddings, const ThArray *places,
                                 ThError *error) {
     for (int64_t first = 0; first < job->windows; first += job->settings->batch_size) {
-        th_message(job->mae->host, TH_PROGRESS, "%s: window %lld of %lld", job->stem.text,
-                   (long long)first + 1, (long long)job->windows);
+        if (first > 0)
+            th_message(job->mae->host, TH_PROGRESS, "%s: %lld of %lld windows", job->stem.text,
+                       (long long)first, (long long)job->windows);
         TH_TRY(embed_batch(job, first, embeddings, places, error));
     }
     TH_TRY(th_write_array(job->session, th_name("%s.embeddings.npy", job->stem.text).text,
