@@ -108,5 +108,10 @@ ThStatus place_find(Place *place, ThError *error) {
     for (int64_t i = 0; i < TH_COUNT(dialects); i++)
         if (variable(dialects[i].sign))
             return read_dialect(place, &dialects[i], error);
+    /* Each of several processes would take itself for the whole job. */
+    const char *size = variable("WORLD_SIZE");
+    if (size && strcmp(size, "1") != 0)
+        return th_refuse(error,
+                         "the variable WORLD_SIZE is set, but RANK is not; set both or neither");
     return TH_OK;
 }

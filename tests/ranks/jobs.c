@@ -1,6 +1,8 @@
 #include "jobs.h"
 
+#include <fcntl.h>
 #include <netinet/in.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -71,4 +73,41 @@ void assert_one_line(Outcome outcome, int status, const char *part) {
 void assert_quiet_success(Outcome outcome) {
     assert_string_equal(outcome.err, "");
     assert_int_equal(outcome.status, 0);
+}
+
+/* ---- Network namespaces ---- */
+
+static bool has_program(const char *name) {
+    return process_wait(program_start("sh -c 'command -v %s'", name)).status == 0;
+}
+
+static void run_on(const Machine *machine, const char *command) {
+    assert_quiet_success(process_wait(program_start("%s %s", machine->enter, command)));
+}
+
+Machine machine_new(void) {
+    Machine machine;
+    int home = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
+    if (!has_program("ip") || !has_program("nsenter") || unshare(CLONE_NEWNET) != 0) {
+        close(home);
+        print_message("needs iproute2, and the right to make network namespaces\n");
+        skip();
+    }
+    int own = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC); /* it lasts as long as this does */
+    assert_int_equal(setns(home, CLONE_NEWNET), 0);
+    close(home);
+    snprintf(machine.path, sizeof machine.path, "/proc/%d/fd/%d", getpid(), own);
+    snprintf(machine.enter, sizeof machine.enter, "nsenter --net=%s", machine.path);
+    run_on(&machine, "ip link set lo up");
+    return machine;
+}
+
+void machines_connect(const Machine machines[2]) {
+    run_on(
+        machines,
+        path_format("ip link add cable type veth peer name cable netns %s", machines[1].path).text);
+    for (int i = 0; i < 2; i++) {
+        run_on(&machines[i], path_format("ip address add 10.0.0.%d/24 dev cable", i + 1).text);
+        run_on(&machines[i], "ip link set cable up");
+    }
 }

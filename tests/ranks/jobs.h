@@ -1,4 +1,5 @@
-/* Jobs of several processes, within a SCRATCH_TEST. All of their traffic stays on loopback. */
+/* Jobs of several processes, within a SCRATCH_TEST. Their traffic stays on loopback, or in network
+ * namespaces of the test's own. */
 #ifndef TESTS_RANKS_JOBS_H
 #define TESTS_RANKS_JOBS_H
 
@@ -20,5 +21,16 @@ void assert_ranks_are_gone(const char *folder, int size);
 /* Fails the test unless it has this status, and printed one line that holds `part`. */
 void assert_one_line(Outcome outcome, int status, const char *part);
 void assert_quiet_success(Outcome outcome);
+
+/* A network namespace, with loopback and nothing else. */
+typedef struct Machine {
+    char path[48];
+    char enter[64]; /* words to put before a command */
+} Machine;
+
+/* Skips the test where that is not permitted. */
+Machine machine_new(void);
+/* By an interface named cable, as 10.0.0.1 and 10.0.0.2. */
+void machines_connect(const Machine machines[2]);
 
 #endif
