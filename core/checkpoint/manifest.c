@@ -4,6 +4,8 @@
 #define XXH_STATIC_LINKING_ONLY /* for a state on the stack */
 #include <xxhash.h>
 
+#include "formats/parts.h"
+
 #define FORMAT "trainhost-checkpoint"
 #define PREFIX "checkpoint-"
 
@@ -105,7 +107,7 @@ static json_t *entry_of(const Manifest *manifest, const char *file_name) {
 }
 
 bool manifest_lists(const Manifest *manifest, const char *file_name) {
-    return entry_of(manifest, file_name) != NULL;
+    return entry_of(manifest, file_name) || entry_of(manifest, part_path(file_name, 0).text);
 }
 
 static ThStatus verify_file(const Manifest *manifest, const char *name, ThError *error) {
@@ -127,22 +129,26 @@ static ThStatus verify_file(const Manifest *manifest, const char *name, ThError 
 }
 
 ThStatus manifest_verify(const Manifest *manifest, const char *file_name, ThError *error) {
-    if (file_name)
+    if (file_name && !manifest_lists(manifest, file_name))
         return verify_file(manifest, file_name, error);
+    const char *name;
     json_t *entry;
-    json_object_foreach(json_object_get(manifest->root, "files"), file_name, entry) {
-        TH_TRY(verify_file(manifest, file_name, error));
+    json_object_foreach(json_object_get(manifest->root, "files"), name, entry) {
+        if (!file_name || is_file_or_part(name, file_name))
+            TH_TRY(verify_file(manifest, name, error));
     }
     return TH_OK;
 }
 
-static ThStatus list_file(json_t *files, const char *folder, const char *name, ThError *error) {
-    int64_t bytes;
+ThStatus manifest_measure(const char *folder, const char *name, FileRecord *record,
+                          ThError *error) {
     Checksum checksum;
-    if (measure_file(path_format("%s/%s", folder, name).text, &bytes, &checksum, error) != TH_OK)
+    if (measure_file(path_format("%s/%s", folder, name).text, &record->bytes, &checksum, error) !=
+        TH_OK)
         return TH_FAILED;
-    json_t *entry = json_pack("{s:I, s:s}", "bytes", (json_int_t)bytes, "xxh3", checksum.hex);
-    return json_object_set_new(files, name, entry) ? th_out_of_memory(error) : TH_OK;
+    snprintf(record->name, sizeof record->name, "%s", name);
+    memcpy(record->checksum, checksum.hex, sizeof record->checksum);
+    return TH_OK;
 }
 
 static ThStatus write_with_checksum(const char *folder, const json_t *whole, ThError *error) {
@@ -157,16 +163,17 @@ static ThStatus write_with_checksum(const char *folder, const json_t *whole, ThE
     return status;
 }
 
-ThStatus manifest_write(const char *folder, json_t *root, ThError *error) {
+ThStatus manifest_write(const char *folder, json_t *root, const FileRecord *records, int64_t count,
+                        ThError *error) {
     json_t *whole = json_pack("{s:s, s:i, s:O, s:{}}", "format", FORMAT, "version",
                               CHECKPOINT_VERSION, "step", json_object_get(root, "step"), "files");
-    FolderListing listing;
-    ThStatus status = folder_list(folder, &listing, error);
-    for (int64_t i = 0; status == TH_OK && i < listing.names.count; i++)
-        if (strcmp(listing.names.items[i], MANIFEST_NAME) != 0)
-            status =
-                list_file(json_object_get(whole, "files"), folder, listing.names.items[i], error);
-    folder_listing_free(&listing);
+    ThStatus status = TH_OK;
+    for (const FileRecord *record = records; status == TH_OK && record < records + count; record++)
+        if (record->name[0] &&
+            json_object_set_new(json_object_get(whole, "files"), record->name,
+                                json_pack("{s:I, s:s}", "bytes", (json_int_t)record->bytes, "xxh3",
+                                          record->checksum)))
+            status = th_out_of_memory(error);
     if (status == TH_OK && !json_add_missing(whole, root))
         status = th_out_of_memory(error);
     json_object_del(whole, "xxh3"); /* so that it comes last */

@@ -25,13 +25,22 @@ Path checkpoint_path(const char *run_folder, int64_t step);
 ThStatus manifest_read(Manifest *manifest, const char *folder, ThError *error);
 void manifest_free(Manifest *manifest);
 
+/* In both, a file may also be there in parts. */
 bool manifest_lists(const Manifest *manifest, const char *file_name);
 /* Reads the file through, and compares its size and checksum. NULL verifies every listed file. */
 ThStatus manifest_verify(const Manifest *manifest, const char *file_name, ThError *error);
 
-/* Writes `root` into the folder as its manifest, adding the format, the version, and every file
- * that the folder holds. */
-ThStatus manifest_write(const char *folder, json_t *root, ThError *error);
+/* What a manifest says of one file. It has no pointers, so that it can go to another rank. */
+typedef struct FileRecord {
+    char name[NAME_MAX + 1]; /* "" for no file */
+    int64_t bytes;
+    char checksum[17];
+} FileRecord;
+
+ThStatus manifest_measure(const char *folder, const char *name, FileRecord *record, ThError *error);
+/* Writes `root` into the folder as its manifest, adding the format, the version and the files. */
+ThStatus manifest_write(const char *folder, json_t *root, const FileRecord *records, int64_t count,
+                        ThError *error);
 
 typedef LIST(int64_t) Steps;
 

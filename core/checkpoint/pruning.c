@@ -1,6 +1,7 @@
 #include "checkpoint/pruning.h"
 
 #include "checkpoint/bundle.h"
+#include "formats/parts.h"
 
 static Path retained_folder(const char *run_folder) {
     return path_format("%s/" RETAINED_FOLDER, run_folder);
@@ -30,7 +31,7 @@ static bool is_not_lasting(const char *name, const void *context) {
     const Retention *retention = context;
     bool lasts = !strcmp(name, MANIFEST_NAME);
     for (int64_t i = 0; i < retention->lasting_count; i++)
-        lasts |= !strcmp(name, retention->lasting_files[i]);
+        lasts |= is_file_or_part(name, retention->lasting_files[i]);
     return !lasts;
 }
 

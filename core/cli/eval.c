@@ -4,6 +4,7 @@
 #include "train/validation.h"
 
 typedef struct Job {
+    Team team;
     TrainSettings settings;
     TensorFile weights;
     Source source;
@@ -34,18 +35,22 @@ static ThStatus print_result(const Job *job, ThError *error) {
 }
 
 static ThStatus evaluate_weights(Job *job, Host *host, const Arguments *arguments, ThError *error) {
+    TH_TRY(settings_join_team(host, &job->team, error));
     TH_TRY(settings_read(host, &job->settings, error));
     TH_TRY(command_open_weights(&job->weights, host, arguments, error));
     TH_TRY(validation_open_source(host, &job->settings, &job->source, error));
     TH_TRY(source_read(&job->source, 0, &job->first, error));
-    TH_TRY(model_open(&job->model, host, &job->first, "the validation data", error));
+    TH_TRY(model_open(&job->model, host, settings_model_setup(&job->settings, &job->team),
+                      &job->first, "the validation data", error));
+    TH_TRY(sharding_lay_out(&job->model.sharding, &job->model.store, error));
+    TH_TRY(sharding_connect(&job->model.sharding, error));
     TH_TRY(model_allocate(&job->model, false, error));
     TH_TRY(weights_import(&job->model, &job->weights, FIT_WHOLE, error));
     if (!has_validation(&job->settings))
         message(TH_INFO, "the config names no validation data: evaluating on \"dataset\"");
     TH_TRY(evaluate(&job->result, &job->model, &job->source,
                     validation_reading(&job->settings, &job->source), 0, error));
-    return print_result(job, error);
+    return job->team.rank == 0 ? print_result(job, error) : TH_OK;
 }
 
 static ThStatus run(Host *host, const Arguments *arguments, ThError *error) {
@@ -56,7 +61,7 @@ static ThStatus run(Host *host, const Arguments *arguments, ThError *error) {
     batch_clear(&job.first);
     source_close(&job.source);
     tensor_file_close(&job.weights);
-    return status;
+    return team_leave(&job.team, status, error);
 }
 
 const Command eval_command = {
@@ -65,5 +70,6 @@ const Command eval_command = {
     .example = "eval --config run.json --weights runs/shapes --use ema",
     .flags = (const Flag[]){WEIGHTS_FLAGS, {0}},
     .uses_config = true,
+    .uses_ranks = true,
     .run = run,
 };

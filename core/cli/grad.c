@@ -1,11 +1,13 @@
 #include "cli/command.h"
+#include "formats/convert.h"
 #include "formats/safetensors.h"
 #include "model/comparison.h"
-#include "model/model.h"
+#include "model/passes.h"
 #include "model/weights.h"
 #include "train/settings.h"
 
 typedef struct GradientJob {
+    Team team;
     Model model;
     Batch batch, expected, results;
     Store activations;
@@ -35,14 +37,34 @@ static ThStatus add_number(Batch *results, const char *name, double value, ThErr
     return data ? TH_OK : TH_FAILED;
 }
 
+/* Each rank puts its part among zeros, and the sum is the whole. */
+static ThStatus read_split(const Sharding *sharding, const Variable *variable, float *to,
+                           ThError *error) {
+    int64_t count = variable_count(variable);
+    double *whole = NEW(double, count);
+    ThStatus status = whole ? TH_OK : th_out_of_memory(error);
+    if (whole && sharding_is_first_replica(sharding))
+        status = variable_read(sharding->store.device, variable, TH_F64,
+                               whole + variable->own.first, error);
+    if (status == TH_OK)
+        status = team_combine(sharding->team, TH_COMBINE_SUM, whole, count, error);
+    if (status == TH_OK)
+        elements_convert(to, TH_F32, whole, TH_F64, count);
+    memory_free(whole);
+    return status;
+}
+
 /* A variable that the pass did not write, as the gradient of an unused parameter, gives zeros. */
-static ThStatus add_variables(Batch *results, const Store *store, ThError *error) {
+static ThStatus add_variables(GradientJob *job, const Store *store, ThError *error) {
     for (int64_t i = 0; i < store->variables.count; i++) {
         const Variable *variable = store->variables.items[i];
-        void *data = th_batch_add(&results->handle, variable->name, TH_F32, variable->shape, error);
+        void *data =
+            th_batch_add(&job->results.handle, variable->name, TH_F32, variable->shape, error);
         if (!data)
             return TH_FAILED;
-        if (variable->is_written)
+        if (variable->holding != HOLDS_ALL)
+            TH_TRY(read_split(&job->model.sharding, variable, data, error));
+        else if (variable->is_written)
             TH_TRY(variable_read(store->device, variable, TH_F32, data, error));
     }
     return TH_OK;
@@ -50,7 +72,7 @@ static ThStatus add_variables(Batch *results, const Store *store, ThError *error
 
 static ThStatus collect_results(GradientJob *job, ThError *error) {
     Meters *meters = &job->model.meters;
-    TH_TRY(meters_read(meters, error));
+    TH_TRY(meters_read_shared(meters, error));
     TH_TRY(add_number(&job->results, "loss", meters->loss, error));
     for (int64_t i = 0; i < meters->list.count; i++) {
         const Meter *meter = &meters->list.items[i];
@@ -58,8 +80,8 @@ static ThStatus collect_results(GradientJob *job, ThError *error) {
             TH_TRY(add_number(&job->results, path_format("metric.%s", meter->name).text,
                               meter->value, error));
     }
-    TH_TRY(add_variables(&job->results, &job->model.gradients, error));
-    return add_variables(&job->results, &job->activations, error);
+    TH_TRY(add_variables(job, &job->model.gradients, error));
+    return add_variables(job, &job->activations, error);
 }
 
 static ThStatus compute(GradientJob *job, Host *host, const Arguments *arguments, ThError *error) {
@@ -68,14 +90,17 @@ static ThStatus compute(GradientJob *job, Host *host, const Arguments *arguments
     Model *model = &job->model;
     TrainSettings settings;
     PassCost cost;
+    TH_TRY(settings_join_team(host, &job->team, error));
     TH_TRY(settings_read(host, &settings, error));
     if (out)
         TH_TRY(folder_check_writable(path_folder(out).text, error));
     TH_TRY(tensor_file_read_all(batch, &job->batch.handle, error));
     if (expect)
         TH_TRY(tensor_file_read_all(expect, &job->expected.handle, error));
-    TH_TRY(model_open(model, host, &job->batch, batch, error));
+    TH_TRY(model_open(model, host, settings_model_setup(&settings, &job->team), &job->batch, batch,
+                      error));
     TH_TRY(model_declare_gradients(model, error));
+    TH_TRY(sharding_connect(&model->sharding, error));
     model->recomputed_blocks = settings.recompute == RECOMPUTE_ALL ? model->block_count : 0;
     TH_TRY(model_plan_pass(model, &job->batch, (ThPass){.training = true, .declaring = true}, &cost,
                            error));
@@ -84,7 +109,7 @@ static ThStatus compute(GradientJob *job, Host *host, const Arguments *arguments
 
     job->activations = store_new(&model->device);
     TH_TRY(model_run(model,
-                     &(Passes){&job->batch,
+                     &(Passes){job->team.rank == 0 ? &job->batch : NULL,
                                1,
                                {.training = true},
                                .with_gradients = true,
@@ -92,6 +117,8 @@ static ThStatus compute(GradientJob *job, Host *host, const Arguments *arguments
                                .context = &job->activations},
                      error));
     TH_TRY(collect_results(job, error));
+    if (job->team.rank > 0)
+        return TH_OK;
     if (out) {
         TH_TRY(folder_make(path_folder(out).text, error));
         TH_TRY(safetensors_write_batch(out, &job->results.handle, error));
@@ -108,7 +135,7 @@ static ThStatus run(Host *host, const Arguments *arguments, ThError *error) {
     batch_clear(&job.batch);
     batch_clear(&job.expected);
     batch_clear(&job.results);
-    return status;
+    return team_leave(&job.team, status, error);
 }
 
 const Command grad_command = {
@@ -125,5 +152,6 @@ const Command grad_command = {
             {"--weights", "PATH", "Weights, in place of train.init"},
             {0}},
     .uses_config = true,
+    .uses_ranks = true,
     .run = run,
 };

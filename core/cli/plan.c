@@ -28,7 +28,12 @@ static ThStatus find_data(Host *host, bool *has_data, ThError *error) {
     return TH_OK;
 }
 
-static void print_text(const Trainer *trainer, const Budget *budget, double operations) {
+/* Of one rank, in one step. */
+typedef struct Work {
+    double operations, traffic;
+} Work;
+
+static void print_text(const Trainer *trainer, const Budget *budget, Work work) {
     const Model *model = &trainer->model;
     printf("model            %s, on %s%s\n", model->instance.plugin->name, model->device.name,
            model->device.why_chosen);
@@ -45,26 +50,35 @@ static void print_text(const Trainer *trainer, const Budget *budget, double oper
                (long long)trainer->progress.total_steps,
                (long long)trainer->progress.steps_per_epoch,
                (long long)trainer->source.order.sample_count);
-    printf("work per step    about %.3g GFLOP\n", operations / 1e9);
+    printf("checkpoint       %s\n", format_bytes(budget->checkpoint_bytes).text);
+    if (trainer->team->size > 1) {
+        printf("ranks            %s\n", sharding_describe(&model->sharding).text);
+        printf("on each rank:\nsent per step    %s\n", format_bytes((int64_t)work.traffic).text);
+    }
+    printf("work per step    about %.3g GFLOP\n", work.operations / 1e9);
     printf("recomputed       %lld of %lld blocks\n", (long long)model->recomputed_blocks,
            (long long)model->block_count);
-    printf("checkpoint       %s\n", format_bytes(budget->checkpoint_bytes).text);
-    printf("peak memory      %s\n", format_bytes(budget->peak).text);
+    printf("peak memory      %s", format_bytes(budget->peak).text);
+    if (budget->host_peak)
+        printf(" on the device, and %s beside it", format_bytes(budget->host_peak).text);
+    putchar('\n');
     for (int64_t part = 0; part < PARTS; part++)
         if (budget->bytes[part])
             printf("  %-16s %9s\n", part_names[part], format_bytes(budget->bytes[part]).text);
 }
 
-static ThStatus print_json(const Trainer *trainer, const Budget *budget, double operations,
+static ThStatus print_json(const Trainer *trainer, const Budget *budget, Work work,
                            ThError *error) {
     const Model *model = &trainer->model;
     json_t *report = json_pack(
-        "{s:I, s:I, s:f, s:I, s:I, s:I, s:I, s:b, s:{}}", "parameters",
+        "{s:I, s:I, s:f, s:I, s:I, s:I, s:I, s:b, s:I, s:f, s:I, s:{}}", "parameters",
         (json_int_t)model_parameter_count(model, false), "trained_parameters",
-        (json_int_t)model_parameter_count(model, true), "flops_per_step", operations, "blocks",
+        (json_int_t)model_parameter_count(model, true), "flops_per_step", work.operations, "blocks",
         (json_int_t)model->block_count, "recomputed_blocks", (json_int_t)model->recomputed_blocks,
         "checkpoint_bytes", (json_int_t)budget->checkpoint_bytes, "peak_bytes",
-        (json_int_t)budget->peak, "fits", !budget->shortfall.message[0], "bytes");
+        (json_int_t)budget->peak, "fits", !budget->shortfall.message[0], "ranks",
+        (json_int_t)trainer->team->size, "sent_bytes_per_step", work.traffic, "host_bytes",
+        (json_int_t)budget->host_peak, "bytes");
     int failed = 0;
     for (int64_t part = 0; part < PARTS; part++)
         failed |= json_object_set_new(json_object_get(report, "bytes"), part_names[part],
@@ -81,11 +95,13 @@ static ThStatus report(Trainer *trainer, bool has_data, bool as_json, ThError *e
     /* A real batch shows the usual work; made-up ones can only show the most. */
     TH_TRY(model_plan_pass(&trainer->model, trainer->batches,
                            (ThPass){.training = true, .declaring = !has_data}, &first, error));
-    double operations = first.operations * (double)trainer->settings.accumulate;
+    double passes = (double)trainer->settings.accumulate;
+    Work work = {passes * first.operations, passes * first.traffic + first.last_traffic +
+                                                sharding_weight_traffic(&trainer->model.sharding)};
     if (as_json)
-        TH_TRY(print_json(trainer, &budget, operations, error));
+        TH_TRY(print_json(trainer, &budget, work, error));
     else
-        print_text(trainer, &budget, operations);
+        print_text(trainer, &budget, work);
     if (budget.shortfall.message[0] && trainer->settings.memory_limit)
         return th_refuse(error, "%s", budget.shortfall.message);
     if (budget.shortfall.message[0]) /* the plan may be for another machine */
@@ -95,11 +111,12 @@ static ThStatus report(Trainer *trainer, bool has_data, bool as_json, ThError *e
 
 static ThStatus run(Host *host, const Arguments *arguments, ThError *error) {
     bool has_data;
-    int64_t ranks = 1;
-    TH_TRY(argument_number(arguments, "--ranks", 1, 1, &ranks, error));
+    Team team = TEAM_OF_ONE; /* rank 0 of a job that is never started */
+    TH_TRY(argument_number(arguments, "--ranks", 1, 1 << 20, &team.size, error));
+    host->services.rank_count = team.size;
     TH_TRY(find_data(host, &has_data, error));
     Trainer trainer;
-    ThStatus status = trainer_open(&trainer, host, has_data, error);
+    ThStatus status = trainer_open(&trainer, host, &team, has_data, error);
     if (status == TH_OK && !has_data)
         message(TH_INFO, "no data is at hand: planning with the shapes that the config declares");
     if (status == TH_OK && trainer.settings.init && !path_exists(trainer.settings.init))
@@ -115,7 +132,8 @@ const Command plan_command = {
     .summary = "Checks a run and prints its size, work and peak memory, without taking that memory",
     .example = "plan --config examples/dit.json --set train.batch_size=64",
     .flags = (const Flag[]){{"--json", NULL, "Prints one JSON object"},
-                            {"--ranks", "N", "Processes to plan for; this version has 1"},
+                            {"--ranks", "N",
+                             "Plans one of so many processes, each on a machine of its own"},
                             {0}},
     .uses_config = true,
     .run = run,

@@ -1,6 +1,7 @@
 #include "cli/command.h"
 #include "model/session.h"
 #include "model/weights.h"
+#include "train/settings.h"
 
 typedef struct Prediction {
     TensorFile weights;
@@ -17,7 +18,10 @@ static ThStatus predict(Prediction *p, Host *host, const Arguments *arguments, T
     TH_TRY(command_open_weights(&p->weights, host, arguments, error));
     if (batch_path)
         TH_TRY(tensor_file_read_all(batch_path, &p->batch.handle, error));
-    TH_TRY(model_open_like(&p->model, host, setup.batch, error));
+    TrainSettings settings;
+    TH_TRY(settings_read(host, &settings, error));
+    TH_TRY(model_open_like(&p->model, host, settings_model_setup(&settings, NULL), setup.batch,
+                           error));
     TH_TRY(session_read_options(&p->model, &options, error));
     TH_TRY(model_allocate(&p->model, false, error));
     TH_TRY(weights_import(&p->model, &p->weights, FIT_WHOLE, error));

@@ -24,5 +24,6 @@ const Command train_command = {
                         "Replaces what the folder holds; without --resume, starts afresh"},
                        {0}},
     .uses_config = true,
+    .uses_ranks = true,
     .run = run,
 };

@@ -57,7 +57,7 @@ static ThStatus adapt(Export *job, Host *host, ThError *error) {
                          job->file.input.path);
     host->device = "reference"; /* nothing is computed */
     json_object_del(host->config.root, "backend");
-    TH_TRY(model_open_like(&job->model, host, NULL, error));
+    TH_TRY(model_open_like(&job->model, host, (ModelSetup){0}, NULL, error));
     const Plugin *plugin = job->model.instance.plugin;
     bool is_own = !strcmp(job->format, "upstream");
     if (!is_own &&

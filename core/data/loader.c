@@ -1,6 +1,7 @@
 #include "data/loader.h"
 
-/* Micro-batch n uses slot n mod depth. A failure waits here for its turn, as a batch does. */
+/* A loader's nth micro-batch uses slot n mod depth. A failure waits here for its turn, as a batch
+ * does. */
 struct LoaderSlot {
     bool is_ready;
     Batch batch;
@@ -8,19 +9,24 @@ struct LoaderSlot {
     ThError error;
 };
 
+static int64_t number_of(const Loader *loader, int64_t index) {
+    return loader->settings.first + index * (loader->settings.skipped + 1);
+}
+
 static void *work(void *context) {
     Loader *loader = context;
     pthread_mutex_lock(&loader->lock);
-    while (!loader->is_stopping && loader->next_to_read < loader->settings.end) {
+    while (!loader->is_stopping && number_of(loader, loader->next_to_read) < loader->settings.end) {
         if (loader->next_to_read >= loader->next_to_take + loader->settings.depth) {
             pthread_cond_wait(&loader->changed, &loader->lock);
             continue;
         }
-        int64_t number = loader->next_to_read++;
-        struct LoaderSlot *slot = &loader->slots[number % loader->settings.depth];
+        int64_t index = loader->next_to_read++;
+        struct LoaderSlot *slot = &loader->slots[index % loader->settings.depth];
         pthread_mutex_unlock(&loader->lock);
         slot->batch = batch_new();
-        slot->status = source_read(loader->source, number, &slot->batch, &slot->error);
+        slot->status =
+            source_read(loader->source, number_of(loader, index), &slot->batch, &slot->error);
         pthread_mutex_lock(&loader->lock);
         slot->is_ready = true;
         pthread_cond_broadcast(&loader->changed);
@@ -33,8 +39,7 @@ ThStatus loader_start(Loader *loader, Source *source, LoaderSettings settings, T
     *loader = (Loader){.source = source,
                        .settings = settings,
                        .slots = NEW(struct LoaderSlot, settings.depth),
-                       .next_to_read = settings.first,
-                       .next_to_take = settings.first,
+
                        .lock = PTHREAD_MUTEX_INITIALIZER,
                        .changed = PTHREAD_COND_INITIALIZER};
     for (int64_t i = 0; i < settings.threads; i++) {
@@ -69,7 +74,7 @@ ThStatus loader_take(Loader *loader, Batch *batch, ThError *error) {
     batch_clear(batch);
     *batch = batch_new();
     if (!loader->workers.count)
-        return source_read(loader->source, loader->next_to_take++, batch, error);
+        return source_read(loader->source, number_of(loader, loader->next_to_take++), batch, error);
     pthread_mutex_lock(&loader->lock);
     struct LoaderSlot *slot = &loader->slots[loader->next_to_take % loader->settings.depth];
     while (!slot->is_ready)

@@ -1,6 +1,6 @@
 /* From the bytes of an entry, however they are laid out, to a dense tensor. */
 #include "formats/convert.h"
-#include "formats/tensor_file.h"
+#include "formats/parts.h"
 
 static void swap_bytes(char *data, int64_t count, int64_t size) {
     for (char *element = data; count-- > 0; element += size)
@@ -57,29 +57,67 @@ static ThStatus convert_whole(const TensorFile *file, const TensorEntry *entry, 
     return status;
 }
 
-static ThStatus convert_in_pieces(const TensorFile *file, const TensorEntry *entry, ThDtype dtype,
-                                  void *to, ThError *error) {
-    int64_t count = th_shape_count(&entry->shape);
-    double piece[4096];
-    for (int64_t done = 0; done < count; done += TH_COUNT(piece)) {
-        int64_t now = th_min_int(count - done, TH_COUNT(piece));
-        TH_TRY(read_run(file, entry, done, now, piece, error));
-        elements_convert((char *)to + done * th_dtype_size(dtype), dtype, piece, entry->dtype, now);
+static ThStatus read_dense_span(const TensorFile *file, const TensorEntry *entry, Span span,
+                                ThDtype dtype, void *to, ThError *error) {
+    if (dtype == entry->dtype)
+        return read_run(file, entry, span.first, span.count, to, error);
+    double chunk[4096];
+    for (int64_t done = 0; done < span.count; done += TH_COUNT(chunk)) {
+        int64_t now = th_min_int(span.count - done, TH_COUNT(chunk));
+        TH_TRY(read_run(file, entry, span.first + done, now, chunk, error));
+        elements_convert((char *)to + done * th_dtype_size(dtype), dtype, chunk, entry->dtype, now);
     }
     return TH_OK;
+}
+
+static ThStatus read_from_pieces(const TensorPiece *piece, Span span, ThDtype dtype, char *to,
+                                 ThError *error) {
+    for (int64_t start = 0; piece->entry; start += th_shape_count(&piece++->entry->shape)) {
+        int64_t first = th_max_int(span.first, start);
+        int64_t end =
+            th_min_int(span.first + span.count, start + th_shape_count(&piece->entry->shape));
+        if (first < end)
+            TH_TRY(tensor_file_read_span(piece->part, piece->entry,
+                                         (Span){first - start, end - first}, dtype,
+                                         to + (first - span.first) * th_dtype_size(dtype), error));
+    }
+    return TH_OK;
+}
+
+ThStatus tensor_file_read_span(const TensorFile *file, const TensorEntry *entry, Span span,
+                               ThDtype dtype, void *to, ThError *error) {
+    int64_t count = th_shape_count(&entry->shape), size = th_dtype_size(dtype);
+    if (span.count == 0)
+        return TH_OK;
+    if (span.count == count)
+        return tensor_file_read(file, entry, dtype, to, error);
+    if (entry->pieces && !entry->make)
+        return read_from_pieces(entry->pieces, span, dtype, to, error);
+    if (!entry->make && !entry->member && !entry->strides)
+        return read_dense_span(entry->shard ? entry->shard : file, entry, span, dtype, to, error);
+    char *whole = NEW(char, count *size);
+    ThStatus status =
+        whole ? tensor_file_read(file, entry, dtype, whole, error) : th_out_of_memory(error);
+    if (status == TH_OK)
+        memcpy(to, whole + span.first * size, (size_t)(span.count * size));
+    memory_free(whole);
+    return status;
 }
 
 ThStatus tensor_file_read(const TensorFile *file, const TensorEntry *entry, ThDtype dtype, void *to,
                           ThError *error) {
     const TensorFile *holder = entry->shard ? entry->shard : file;
-    if (th_shape_count(&entry->shape) == 0)
+    Span all = {0, th_shape_count(&entry->shape)};
+    if (all.count == 0)
         return TH_OK;
     if (entry->make)
         return entry->make(entry, dtype, to, error);
+    if (entry->pieces)
+        return read_from_pieces(entry->pieces, all, dtype, to, error);
     if (dtype == entry->dtype)
         return read_stored_type(holder, entry, to, error);
     return entry->member || entry->strides ? convert_whole(holder, entry, dtype, to, error)
-                                           : convert_in_pieces(holder, entry, dtype, to, error);
+                                           : read_dense_span(holder, entry, all, dtype, to, error);
 }
 
 ThStatus tensor_file_read_all(const char *path, ThBatch *batch, ThError *error) {

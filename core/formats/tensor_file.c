@@ -1,6 +1,7 @@
 #include "formats/tensor_file.h"
 
 #include "formats/numpy.h"
+#include "formats/parts.h"
 #include "formats/safetensors.h"
 #include "formats/shards.h"
 #include "formats/torch.h"
@@ -59,7 +60,12 @@ static ThStatus open_file(TensorFile *file, const char *path, bool may_have_shar
 }
 
 ThStatus tensor_file_open(TensorFile *file, const char *path, ThError *error) {
-    return open_file(file, path, true, error);
+    Path first_part = part_path(path, 0);
+    if (path_exists(path) || !path_exists(first_part.text))
+        return open_file(file, path, true, error);
+    *file = (TensorFile){0};
+    TH_TRY(input_open(&file->input, first_part.text, error));
+    return th_within(path, parts_read_index(file, path, error), error);
 }
 
 ThStatus tensor_file_open_shard(TensorFile *file, const char *path, ThError *error) {

@@ -13,6 +13,11 @@
 
 enum { MOST_TENSOR_NAME_BYTES = 1024 };
 
+/* A run of a tensor's elements, in row-major order. */
+typedef struct Span {
+    int64_t first, count;
+} Span;
+
 typedef struct TensorEntry {
     const char *name; /* the keys that lead to it, joined with "/"; "" for a bare tensor */
     ThDtype dtype;
@@ -25,6 +30,8 @@ typedef struct TensorEntry {
     /* If not NULL, the tensor lies in no file: this makes it whole, from `recipe`. */
     ThStatus (*make)(const struct TensorEntry *entry, ThDtype dtype, void *to, ThError *error);
     const void *recipe;
+    /* If not NULL, it is these runs end to end; the list ends with a zeroed one. */
+    const struct TensorPiece *pieces;
 } TensorEntry;
 
 /* Something in the file that cannot be read. It is an error only for one who needs it. */
@@ -62,6 +69,10 @@ const TensorEntry *tensor_file_find(const TensorFile *file, const char *name);
 /* Reads the whole tensor into `to`, converted to `dtype`. One thread at a time for a zip. */
 ThStatus tensor_file_read(const TensorFile *file, const TensorEntry *entry, ThDtype dtype, void *to,
                           ThError *error);
+
+/* Some of its elements. Where the format allows, no others are read. */
+ThStatus tensor_file_read_span(const TensorFile *file, const TensorEntry *entry, Span span,
+                               ThDtype dtype, void *to, ThError *error);
 
 /* Adds every entry of the file at `path` to the batch, in its stored type. */
 ThStatus tensor_file_read_all(const char *path, ThBatch *batch, ThError *error);

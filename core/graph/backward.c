@@ -92,7 +92,7 @@ static ThTensor finished_gradient(Backward *b, ThTensor x) {
 
 static void store_gradient(const Node *leaf, ThTensor gradient) {
     Variable *total = leaf->variable->gradient;
-    if (total->is_written)
+    if (total->is_written && total->holding == HOLDS_ALL) /* a part is added to once scattered */
         gradient = th_add(graph_read(th_scope_of(leaf->outputs[0]), total), gradient);
     graph_write(total, gradient);
 }
@@ -173,6 +173,7 @@ static void walk_back(Graph *graph) {
 }
 
 void graph_backward(Graph *graph) {
+    graph->backward_start = graph->nodes.count;
     if (graph->seeds.count)
         walk_back(graph);
     if (graph->findings)

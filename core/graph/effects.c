@@ -21,7 +21,8 @@ void graph_write(Variable *target, ThTensor value) {
     int64_t recording = graph->region;
     graph->region = 0;
     value = th_cast(value, target->dtype);
-    if (th_count(value) != variable_count(target))
+    ThShape room = graph_shape_of(graph, target);
+    if (th_count(value) != th_shape_count(&room))
         graph_reject(th_scope_of(value), "%lld values cannot be stored in \"%s\" %s",
                      (long long)th_count(value), target->name, th_shape_text(&target->shape).text);
     /* Copied first, in case that variable is written too. */
@@ -73,12 +74,36 @@ void graph_assign(ThTensor state, ThTensor value) {
     graph_write(variable, value);
 }
 
-static Variable *declare_pending(Graph *graph, Variable *buffer) {
-    const char *name = graph_path(graph_scope(graph_root(graph), "<pending>", false), buffer->name);
-    if (graph->status == TH_OK &&
-        !(buffer->pending = store_declare(graph->setup.store, name, buffer->dtype, buffer->shape)))
+/* NULL, with the failure recorded, if there is no memory. */
+static Variable *declare_beside(Graph *graph, const Variable *buffer, const char *prefix,
+                                ThDtype dtype) {
+    const char *name = graph_path(graph_scope(graph_root(graph), prefix, false), buffer->name);
+    Variable *variable = graph->status == TH_OK
+                             ? store_declare(graph->setup.store, name, dtype, buffer->shape)
+                             : NULL;
+    if (!variable)
         graph_out_of_memory(graph);
-    return buffer->pending;
+    return variable;
+}
+
+static bool declare_pending(Graph *graph, Variable *buffer) {
+    if (graph->setup.exchange.is_pass) {
+        buffer->change.keep = declare_beside(graph, buffer, "<keep>", TH_F64);
+        buffer->change.add = declare_beside(graph, buffer, "<add>", TH_F64);
+    }
+    return (buffer->pending = declare_beside(graph, buffer, "<pending>", buffer->dtype)) != NULL;
+}
+
+/* In double, which counts exactly; and a replaced value must not survive as NaN. */
+ThTensor graph_updated(ThTensor old, ThTensor keep, ThTensor add) {
+    ThTensor zero = th_like(keep, 0);
+    ThTensor kept = th_select(th_equal(keep, zero), zero, th_mul(th_cast(old, TH_F64), keep));
+    return th_cast(th_add(kept, th_broadcast(th_stop_gradient(add), th_shape(old))), th_dtype(old));
+}
+
+static void update(Variable *target, ThTensor buffer, ThTensor keep, ThTensor add) {
+    ThTensor old = latest_value(th_scope_of(buffer), target, th_shape(buffer));
+    graph_write(target, graph_lift(graph_updated(old, keep, add), old, 0));
 }
 
 void graph_update(ThTensor buffer, ThTensor keep, ThTensor add) {
@@ -95,11 +120,12 @@ void graph_update(ThTensor buffer, ThTensor keep, ThTensor add) {
         graph_reject(s, "\"%s\" was not updated when th_declaring", variable->name);
         return;
     }
-    ThTensor old = latest_value(s, variable->pending, th_shape(buffer)), zero = th_like(keep, 0);
-    /* In double, which counts exactly; and a replaced value must not survive as NaN. */
-    ThTensor kept = th_select(th_equal(keep, zero), zero, th_mul(th_cast(old, TH_F64), keep));
-    ThTensor sum = th_add(kept, th_broadcast(th_stop_gradient(add), th_shape(buffer)));
-    graph_write(variable->pending, graph_lift(th_cast(sum, variable->dtype), old, 0));
+    if (variable->change.keep) {
+        update(variable->change.keep, buffer, keep, th_like(keep, 0));
+        update(variable->change.add, buffer, keep, add);
+    } else {
+        update(variable->pending, buffer, keep, add);
+    }
 }
 
 static bool is_outside_regions(ThScope s, const char *function, ThTensor x) {

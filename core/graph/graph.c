@@ -230,9 +230,15 @@ void graph_begin(Graph *graph, GraphSetup setup) {
         !LIST_PUSH(graph->scopes, (Scope){"", "", NULL}) ||
         !LIST_PUSH(graph->regions, (Region){0, TH_NONE}))
         graph_out_of_memory(graph);
-    graph_sign(graph, &setup.recomputed_blocks, 1);
+    const Exchange *exchange = &setup.exchange;
+    int64_t words[] = {setup.recomputed_blocks,     setup.narrow,       exchange->is_pass,
+                       exchange->with_gradients,    exchange->is_first, exchange->is_last,
+                       exchange->parameters != NULL};
+    graph_sign(graph, words, TH_COUNT(words));
     /* Now, since a constant first made by a gradient would be frozen into the plan. */
-    graph->loss_scale = th_scalar(graph_root(graph), 1);
+    graph->loss_scale = th_scalar(graph_root(graph), setup.loss_scale ? setup.loss_scale : 1);
+    if (exchange->is_pass)
+        graph->zero = th_scalar(graph_root(graph), 0);
 }
 
 void graph_free(Graph *graph) {

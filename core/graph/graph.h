@@ -74,6 +74,17 @@ typedef struct Probe {
     ThTensor of_output, of_gradient;
 } Probe;
 
+/* A graph's part in the work of several ranks. Zero on one. */
+typedef struct Exchange {
+    const struct Sharding *sharding;
+    /* A model's pass. It gathers the weights, and sums the gradients if it has any. */
+    bool is_pass, with_gradients;
+    bool is_first, is_last; /* of this rank's micro-batches in the step */
+    /* If set, the graph sees of each variable only what this rank owns, as a flat run, and new
+     * per-element state is split like the parameter of this store that its scope is named for. */
+    const Store *parameters;
+} Exchange;
+
 typedef struct GraphSetup {
     const Device *device;
     Store *store;         /* where th_param and th_state look; they add to it only when declaring */
@@ -85,6 +96,9 @@ typedef struct GraphSetup {
     bool keeps_traces;
     bool probes_traces;
     int64_t recomputed_blocks; /* so many of the first keep nothing for the backward pass */
+    ThDtype narrow;            /* the 16-bit type of mixed precision, or 0 */
+    double loss_scale;         /* 0 stands for 1 */
+    Exchange exchange;
 } GraphSetup;
 
 typedef struct Graph {
@@ -101,6 +115,8 @@ typedef struct Graph {
     int64_t region; /* the one being recorded */
     NameMap leaves; /* of the store's variables, by name */
     ThTensor loss_scale;
+    ThTensor zero;          /* of a pass that several ranks make */
+    int64_t backward_start; /* the first node of the backward pass, once graph_backward has run */
 
     LIST(Write) writes; /* what a run does */
     LIST(Seed) seeds;   /* where its backward pass starts */
@@ -157,6 +173,8 @@ static inline bool node_is_view(const Node *node) {
 
 /* ---- sources.c ---- */
 
+/* Its own, or that of this rank's part if the graph sees only that. */
+ThShape graph_shape_of(const Graph *graph, const Variable *variable);
 /* A leaf that reads the variable as it is before the run. */
 ThTensor graph_read(ThScope s, Variable *variable);
 
@@ -186,6 +204,8 @@ ThTensor graph_lift(ThTensor x, ThTensor fallback, int64_t to_region);
 void graph_write(Variable *target, ThTensor value);
 void graph_assign(ThTensor state, ThTensor value);
 void graph_update(ThTensor buffer, ThTensor keep, ThTensor add);
+/* keep * old + add, in the type of `old`. */
+ThTensor graph_updated(ThTensor old, ThTensor keep, ThTensor add);
 void graph_output(ThScope s, const char *name, ThTensor x);
 void graph_trace(ThScope s, ThTensor x);
 /* 0 if x is finite, else NaN. Unlike a plain sum, it cannot overflow. */

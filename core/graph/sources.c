@@ -7,10 +7,16 @@ static ThTensor add_feed(ThScope s, ThArray array, ThDtype dtype) {
                           &(ThType){dtype, array.shape}, NULL);
 }
 
+ThShape graph_shape_of(const Graph *graph, const Variable *variable) {
+    return graph->setup.exchange.parameters && variable->holding != HOLDS_ALL
+               ? TH_SHAPE(variable->own.count)
+               : variable->shape;
+}
+
 ThTensor graph_read(ThScope s, Variable *variable) {
-    return graph_add_node((Graph *)s.graph,
-                          (Node){.code = NODE_VARIABLE, .scope = s.id, .variable = variable},
-                          &(ThType){variable->dtype, variable->shape}, NULL);
+    return graph_add_node(
+        (Graph *)s.graph, (Node){.code = NODE_VARIABLE, .scope = s.id, .variable = variable},
+        &(ThType){variable->dtype, graph_shape_of((Graph *)s.graph, variable)}, NULL);
 }
 
 ThTensor graph_constant(ThScope s, const ThArray *array, ThDtype dtype) {
@@ -92,6 +98,9 @@ static ThTensor declare(ThScope s, const char *path, const ThVariable *wanted) {
     variable->flags = wanted->flags;
     variable->init = wanted->init;
     variable->is_borrowed = variable->is_frozen = scope->frame != NULL;
+    const Store *parameters = graph->setup.exchange.parameters;
+    if (parameters && (wanted->flags & TH_PER_ELEMENT) && store_find(parameters, scope->path))
+        variable_split_like(variable, store_find(parameters, scope->path));
     return TH_NONE;
 }
 
@@ -124,6 +133,12 @@ ThTensor graph_variable(ThScope s, const char *name, const ThVariable *wanted) {
 
 static double variable_value(Graph *graph, const Variable *variable, int64_t index) {
     double value = 0;
+    if (variable->holding == HOLDS_OWN_PART) {
+        graph_reject(graph_root(graph),
+                     "th_value cannot read \"%s\", which the ranks hold in parts; make it a buffer",
+                     variable->name);
+        return 0;
+    }
     if (!variable->data) /* while declaring */
         return variable->init.kind == TH_INIT_CONSTANT ? variable->init.scale : 0;
     graph->status = device_download(graph->setup.device, &value, TH_F64,

@@ -16,8 +16,8 @@ typedef struct Evaluation {
     Score *scores; /* one for each of the model's meters */
 } Evaluation;
 
-/* Over the micro-batches that `reading` names. Their draws are the same on every call. Call
- * evaluation_free whatever the result. */
+/* All ranks, which share out the micro-batches that `reading` names. Their draws are the same on
+ * every call. Call evaluation_free whatever the result. */
 ThStatus evaluate(Evaluation *evaluation, Model *model, Source *source, LoaderSettings reading,
                   int64_t steps_done, ThError *error);
 void evaluation_free(Evaluation *evaluation);

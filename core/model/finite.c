@@ -33,7 +33,7 @@ static ThStatus examine_parameters(Model *model, Pool *pool, ThError *finding, T
     ThTensor *probes = POOL_NEW(pool, ThTensor, count);
     TH_TRY(probes ? findings_of_size(model, count, &findings, error) : th_out_of_memory(error));
     Graph graph;
-    graph_begin(&graph, (GraphSetup){.device = &model->device});
+    graph_begin(&graph, model_shard_setup(model));
     for (int64_t i = 0; i < count; i++) {
         Variable *gradient = gradients->variables.items[i];
         probes[i] = graph_probe(gradient->is_written ? graph_read(graph_root(&graph), gradient)
@@ -68,8 +68,8 @@ static ThStatus examine(Model *model, const Graph *graph, Pool *pool, ThError *f
     const Probe *probes = graph->probes.items;
     int64_t count = graph->probes.count;
     double *values;
-    TH_TRY(read_findings(model, graph->findings, pool, &values, error));
     TH_TRY(meters_read(&model->meters, error));
+    TH_TRY(read_findings(model, graph->findings, pool, &values, error));
     for (int64_t i = 0; i < count; i++)
         if (isnan(values[2 * i])) {
             th_set_error(finding, "the first module whose output is not finite is %s",
@@ -88,15 +88,42 @@ static ThStatus examine(Model *model, const Graph *graph, Pool *pool, ThError *f
                          probes[i].module, i + 1 < count ? probes[i + 1].module : "the loss");
             return TH_OK;
         }
-    return model->gradients.variables.count ? examine_parameters(model, pool, finding, error)
-                                            : TH_OK;
+    return TH_OK;
 }
 
 ThStatus finite_examine(Model *model, const Graph *graph, ThError *finding, ThError *error) {
     Pool pool = {0};
     ThStatus status = examine(model, graph, &pool, finding, error);
     pool_free(&pool);
-    if (finding->message[0])
+    if (finding->message[0] && graph->setup.batch)
         add_bad_input(graph->setup.batch, finding);
+    return status;
+}
+
+/* All get that of the first rank which has one. */
+static ThStatus share_finding(Team *team, Pool *pool, bool names_rank, ThError *finding,
+                              ThError *error) {
+    ThError *all = POOL_NEW(pool, ThError, team->size);
+    TH_TRY(all ? team_gather(team, finding, all, sizeof *all, error) : th_out_of_memory(error));
+    for (int64_t rank = team->size - 1; team->size > 1 && rank >= 0; rank--)
+        if (all[rank].message[0] && names_rank)
+            th_set_error(finding, "on rank %lld, %s", (long long)rank, all[rank].message);
+        else if (all[rank].message[0])
+            *finding = all[rank];
+    return TH_OK;
+}
+
+static ThStatus conclude(Model *model, Pool *pool, ThError *finding, ThError *error) {
+    TH_TRY(share_finding(model->sharding.team, pool, true, finding, error));
+    if (finding->message[0] || !model->gradients.variables.count)
+        return TH_OK;
+    TH_TRY(examine_parameters(model, pool, finding, error));
+    return share_finding(model->sharding.team, pool, false, finding, error);
+}
+
+ThStatus finite_conclude(Model *model, ThError *finding, ThError *error) {
+    Pool pool = {0};
+    ThStatus status = conclude(model, &pool, finding, error);
+    pool_free(&pool);
     return status;
 }

@@ -42,10 +42,15 @@ ThStatus meters_declare(Meters *meters, const Graph *graph, ThError *error) {
     return TH_OK;
 }
 
+static int64_t total_count(const Meters *meters) {
+    return meters->list.count + 2;
+}
+
 ThStatus meters_close_list(Meters *meters, ThError *error) {
-    int64_t count = 1 + meters->list.count;
+    int64_t count = total_count(meters);
     if (!(meters->totals = store_declare(&meters->store, "<totals>", TH_F64, TH_SHAPE(count))) ||
-        !(meters->read_back = POOL_NEW(&meters->store.pool, double, count)))
+        !(meters->read_back =
+              POOL_NEW(&meters->store.pool, double, count *(1 + meters->team->size))))
         return th_out_of_memory(error);
     return TH_OK;
 }
@@ -77,9 +82,21 @@ ThStatus meters_count(Meters *meters, const Graph *graph, ThError *error) {
     return TH_OK;
 }
 
+ThStatus meters_share_counts(Meters *meters, ThError *error) {
+    double *counts = meters->read_back;
+    for (int64_t i = 0; i < meters->list.count; i++)
+        counts[i] = meters->list.items[i].count;
+    TH_TRY(team_combine(meters->team, TH_COMBINE_SUM, counts, meters->list.count, error));
+    for (int64_t i = 0; i < meters->list.count; i++) {
+        Meter *meter = &meters->list.items[i];
+        meter->count = meter->is_plain_sum ? fmin(counts[i], 1) : counts[i];
+    }
+    return TH_OK;
+}
+
 void meters_attach(const Meters *meters, Graph *graph, bool with_gradients) {
     ThScope root = graph_root(graph);
-    int64_t count = 1 + meters->list.count;
+    int64_t count = total_count(meters);
     ThTensor *sums = graph_allocate(graph, count, sizeof *sums);
     for (int64_t i = 0; sums && i < count; i++)
         sums[i] = th_zeros(root, TH_F64, TH_SHAPE(1));
@@ -107,12 +124,49 @@ void meters_attach(const Meters *meters, Graph *graph, bool with_gradients) {
     graph_write(meters->totals, totals);
 }
 
-ThStatus meters_read(Meters *meters, ThError *error) {
-    TH_TRY(variable_read(meters->store.device, meters->totals, TH_F64, meters->read_back, error));
-    meters->loss = meters->read_back[0];
+void meters_attach_extra(const Meters *meters, ThTensor extra) {
+    ThTensor others =
+        th_slice(graph_read(th_scope_of(extra), meters->totals), 0, 0, total_count(meters) - 1);
+    graph_write(meters->totals, th_concat(0, TH_TENSORS(others, th_reshape(extra, TH_SHAPE(1)))));
+}
+
+static double sum_over_ranks(const Meters *meters, const double *totals, int64_t ranks,
+                             int64_t index) {
+    double sum = 0;
+    for (int64_t rank = 0; rank < ranks; rank++)
+        sum += totals[rank * total_count(meters) + index];
+    return sum;
+}
+
+static void take_totals(Meters *meters, const double *totals, int64_t ranks) {
+    int64_t count = total_count(meters);
+    meters->loss = sum_over_ranks(meters, totals, ranks, 0);
     for (int64_t i = 0; i < meters->list.count; i++) {
         Meter *meter = &meters->list.items[i];
-        meter->value = meter->count > 0 ? meters->read_back[1 + i] / meter->count : NAN;
+        meter->value =
+            meter->count > 0 ? sum_over_ranks(meters, totals, ranks, 1 + i) / meter->count : NAN;
     }
+    meters->extra_sum = sum_over_ranks(meters, totals, ranks, count - 1);
+    meters->extra_max = -INFINITY;
+    meters->bad_rank = -1;
+    for (int64_t rank = ranks - 1; rank >= 0; rank--) {
+        meters->extra_max = fmax(meters->extra_max, totals[rank * count + count - 1]);
+        meters->bad_rank = isfinite(totals[rank * count]) ? meters->bad_rank : rank;
+    }
+}
+
+ThStatus meters_read(Meters *meters, ThError *error) {
+    TH_TRY(team_settle(meters->team, error));
+    TH_TRY(variable_read(meters->store.device, meters->totals, TH_F64, meters->read_back, error));
+    take_totals(meters, meters->read_back, 1);
+    return TH_OK;
+}
+
+ThStatus meters_read_shared(Meters *meters, ThError *error) {
+    double *all = meters->read_back + total_count(meters);
+    TH_TRY(meters_read(meters, error));
+    TH_TRY(
+        team_gather(meters->team, meters->read_back, all, variable_bytes(meters->totals), error));
+    take_totals(meters, all, meters->team->size);
     return TH_OK;
 }

@@ -1,6 +1,5 @@
 #include "model/model.h"
 
-#include "model/finite.h"
 #include "model/inputs.h"
 #include "model/weights.h"
 
@@ -21,16 +20,27 @@ int64_t model_parameter_count(const Model *model, bool trained_only) {
 
 GraphSetup model_graph_setup(Model *model, const Batch *batch, ThPass pass) {
     uint64_t draws = th_random_named(model->host->services.seed, "draws");
+    /* The last micro-batch of several: the one that takes the most memory, and sends the most. */
+    Exchange shared = {&model->sharding, .is_pass = true, .with_gradients = pass.training,
+                       .is_last = true};
     return (GraphSetup){.device = &model->device,
                         .store = &model->store,
                         .batch = batch,
                         .submodels = &model->submodels,
                         .pass = pass,
                         .recomputed_blocks = model->recomputed_blocks,
+                        .narrow = model->narrow,
+                        .exchange = model_ranks(model) > 1 ? shared : (Exchange){0},
                         .draw_key = th_random_fork(draws, (uint64_t)pass.micro_batch)};
 }
 
-static ThStatus record(Model *model, Graph *graph, GraphSetup setup, ThError *error) {
+GraphSetup model_shard_setup(Model *model) {
+    Exchange shared = {&model->sharding, .parameters = &model->store};
+    return (GraphSetup){.device = &model->device,
+                        .exchange = model_ranks(model) > 1 ? shared : (Exchange){0}};
+}
+
+ThStatus model_record(Model *model, Graph *graph, GraphSetup setup, ThError *error) {
     graph_begin(graph, setup);
     model->instance.plugin->model.forward(model->instance.self, graph_root(graph));
     return th_within(model->instance.plugin->name, graph_check(graph, error), error);
@@ -41,7 +51,7 @@ static ThStatus record(Model *model, Graph *graph, GraphSetup setup, ThError *er
 static ThStatus declare_pass(Model *model, const Batch *batch, bool training, ThError *error) {
     Graph graph;
     ThPass pass = {.training = training, .declaring = true};
-    ThStatus status = record(model, &graph, model_graph_setup(model, batch, pass), error);
+    ThStatus status = model_record(model, &graph, model_graph_setup(model, batch, pass), error);
     if (status == TH_OK)
         status = meters_declare(&model->meters, &graph, error);
     model->block_count = th_max_int(model->block_count, graph.blocks.count);
@@ -55,29 +65,35 @@ static ThStatus declare(Model *model, const Batch *batch, ThError *error) {
     return meters_close_list(&model->meters, error);
 }
 
-static ThStatus start(Model *model, Host *host, ThError *error) {
+static ThStatus start(Model *model, Host *host, ModelSetup setup, ThError *error) {
     *model = (Model){.host = host,
                      .executor = {&model->device},
                      .store = store_new(&model->device),
                      .gradients = store_new(&model->device),
                      .submodels = {host},
-                     .meters.store = store_new(&model->device)};
+                     .meters = {.store = store_new(&model->device),
+                                .team = setup.team ? setup.team : &model->alone},
+                     .narrow = setup.narrow,
+                     .alone = TEAM_OF_ONE};
+    TH_TRY(
+        sharding_open(&model->sharding, model->meters.team, setup.sharding, &model->device, error));
     TH_TRY(instance_start_section(&model->instance, host, TH_KIND_MODEL, NULL, error));
     return device_open(&model->device, host, error);
 }
 
-ThStatus model_open(Model *model, Host *host, const Batch *batch, const char *origin,
-                    ThError *error) {
+ThStatus model_open(Model *model, Host *host, ModelSetup setup, const Batch *batch,
+                    const char *origin, ThError *error) {
     TH_TRY(inputs_note_fields(host, batch, error));
-    TH_TRY(start(model, host, error));
+    TH_TRY(start(model, host, setup, error));
     TH_TRY(inputs_check(&model->instance, batch, origin, error));
     return declare(model, batch, error);
 }
 
-ThStatus model_open_like(Model *model, Host *host, const Batch *hint, ThError *error) {
+ThStatus model_open_like(Model *model, Host *host, ModelSetup setup, const Batch *hint,
+                         ThError *error) {
     if (hint && !json_object_size(host->facts))
         TH_TRY(inputs_note_fields(host, hint, error));
-    TH_TRY(start(model, host, error));
+    TH_TRY(start(model, host, setup, error));
     Batch example = batch_new();
     ThStatus status = inputs_make_example(&model->instance, host, &example, error);
     if (status == TH_OK)
@@ -87,6 +103,7 @@ ThStatus model_open_like(Model *model, Host *host, const Batch *hint, ThError *e
 }
 
 void model_close(Model *model) {
+    sharding_close(&model->sharding);
     meters_free(&model->meters);
     store_free(&model->gradients);
     store_free(&model->store);
@@ -108,14 +125,17 @@ static ThStatus plan_recorded(Model *model, Graph *graph, PassCost *cost, ThErro
     *cost =
         (PassCost){plan->arena_bytes,
                    LIST_BYTES(graph->nodes) + LIST_BYTES(graph->values) + pool_bytes(&graph->pool),
-                   plan_own_bytes(plan), plan_operations(plan)};
+                   plan_own_bytes(plan),
+                   plan_operations(plan),
+                   plan_traffic(plan, &model->sharding, SHARD_RANKS),
+                   plan_traffic(plan, &model->sharding, REPLICA_RANKS)};
     return TH_OK;
 }
 
 ThStatus model_plan_pass(Model *model, const Batch *batch, ThPass pass, PassCost *cost,
                          ThError *error) {
     Graph graph;
-    ThStatus status = record(model, &graph, model_graph_setup(model, batch, pass), error);
+    ThStatus status = model_record(model, &graph, model_graph_setup(model, batch, pass), error);
     if (status == TH_OK)
         status = plan_recorded(model, &graph, cost, error);
     graph_free(&graph);
@@ -141,10 +161,12 @@ ThStatus model_declare_gradients(Model *model, ThError *error) {
     }
     if (!model->gradients.variables.count)
         return th_refuse(error, "there is nothing to train: no parameter, or all are frozen");
-    return TH_OK;
+    return sharding_lay_out(&model->sharding, &model->store, error);
 }
 
 ThStatus model_allocate(Model *model, bool initialise, ThError *error) {
+    TH_TRY(
+        th_within("the weights and gradients", sharding_allocate(&model->sharding, error), error));
     TH_TRY(th_within("the weights",
                      initialise ? store_initialise(&model->store, model->host->services.seed, error)
                                 : store_allocate(&model->store, error),
@@ -152,76 +174,4 @@ ThStatus model_allocate(Model *model, bool initialise, ThError *error) {
     TH_TRY(th_within("the gradients", store_allocate(&model->gradients, error), error));
     TH_TRY(store_allocate(&model->meters.store, error));
     return weights_load_submodels(&model->store, &model->submodels, error);
-}
-
-/* ---- Running ---- */
-
-/* Each buffer that is ever updated has a pending copy, which collects a step's updates. */
-static ThStatus copy_buffers(Model *model, bool to_pending, ThError *error) {
-    Graph graph;
-    graph_begin(&graph, (GraphSetup){.device = &model->device});
-    for (int64_t i = 0; i < model->store.variables.count; i++) {
-        Variable *buffer = model->store.variables.items[i];
-        if (buffer->pending)
-            graph_write(to_pending ? buffer->pending : buffer,
-                        graph_read(graph_root(&graph), to_pending ? buffer : buffer->pending));
-    }
-    ThStatus status = graph.writes.count ? executor_run(&model->executor, &graph, error)
-                                         : graph_check(&graph, error);
-    graph_free(&graph);
-    return status;
-}
-
-ThStatus model_commit_buffers(Model *model, ThError *error) {
-    return copy_buffers(model, false, error);
-}
-
-static ThStatus run_recorded(Model *model, const Passes *passes, Graph *graph, ThError *error) {
-    meters_attach(&model->meters, graph, passes->with_gradients);
-    graph_mark_used(graph);
-    if (passes->inspect)
-        TH_TRY(passes->inspect(passes->context, graph, error));
-    if (passes->finding)
-        TH_TRY(finite_attach(model, graph, error));
-    TH_TRY(th_within(model->instance.plugin->name, executor_run(&model->executor, graph, error),
-                     error));
-    return passes->finding && !passes->finding->message[0]
-               ? finite_examine(model, graph, passes->finding, error)
-               : TH_OK;
-}
-
-/* All are recorded before any runs, since each one's share of the loss depends on them all. */
-static ThStatus record_and_run(Model *model, const Passes *passes, Graph *graphs, ThError *error) {
-    ThPass pass = passes->first;
-    for (int64_t i = 0; i < passes->count; i++, pass.micro_batch++) {
-        GraphSetup setup = model_graph_setup(model, &passes->batches[i], pass);
-        setup.keeps_traces = passes->inspect != NULL;
-        setup.probes_traces = passes->finding != NULL;
-        TH_TRY(record(model, &graphs[i], setup, error));
-        TH_TRY(meters_count(&model->meters, &graphs[i], error));
-    }
-    for (int64_t i = 0; i < passes->count; i++)
-        TH_TRY(run_recorded(model, passes, &graphs[i], error));
-    return TH_OK;
-}
-
-ThStatus model_run(Model *model, const Passes *passes, ThError *error) {
-    if (passes->finding)
-        passes->finding->message[0] = '\0';
-    meters_reset(&model->meters);
-    for (int64_t i = 0; passes->with_gradients && i < model->store.variables.count; i++) {
-        Variable *variable = model->store.variables.items[i];
-        variable->is_used = false;
-        if (variable->gradient)
-            variable->gradient->is_written = false;
-    }
-    if (passes->first.training)
-        TH_TRY(copy_buffers(model, true, error));
-    Graph *graphs = NEW(Graph, passes->count);
-    ThStatus status =
-        graphs ? record_and_run(model, passes, graphs, error) : th_out_of_memory(error);
-    for (int64_t i = 0; graphs && i < passes->count; i++)
-        graph_free(&graphs[i]);
-    memory_free(graphs);
-    return status;
 }

@@ -241,16 +241,3 @@ json_t *weights_metadata(const Host *host) {
     memory_free(facts);
     return metadata;
 }
-
-ThStatus weights_save(const char *path, const Store *store, const Store *averages, const Host *host,
-                      ThError *error) {
-    TensorToWrite *tensors = NEW(TensorToWrite, store->variables.count);
-    json_t *metadata = weights_metadata(host);
-    TensorSource source = {tensors, tensors ? weights_list(store, averages, false, tensors) : 0,
-                           variable_fetch, store->device, metadata};
-    ThStatus status =
-        tensors && metadata ? safetensors_write(path, &source, error) : th_out_of_memory(error);
-    json_decref(metadata);
-    memory_free(tensors);
-    return status;
-}

@@ -38,7 +38,5 @@ int64_t weights_list(const Store *store, const Store *averages, bool is_exact,
                      TensorToWrite *tensors);
 /* The metadata that carries the host's facts and the model's options. NULL without memory. */
 json_t *weights_metadata(const Host *host);
-ThStatus weights_save(const char *path, const Store *store, const Store *averages, const Host *host,
-                      ThError *error);
 
 #endif

@@ -48,39 +48,47 @@ static bool give_back(Arena *arena, Gap freed) {
     return true;
 }
 
-/* The step's operand `index`, then its workspace; NULL if that takes no space in the arena. */
-static Buffer *arena_buffer(const Plan *plan, const Step *step, int64_t index) {
-    bool is_workspace = index == step->call.input_count + step->call.output_count;
-    int64_t number = is_workspace ? step->workspace.buffer : step->locations[index].buffer;
-    Buffer *buffer = number >= 0 ? &plan->buffers.items[number] : NULL;
-    return buffer && !buffer->variable && !buffer->is_feed && buffer->bytes ? buffer : NULL;
+/* The buffers that begin, or that end, at each step: lists that are linked by number, from 1. */
+typedef struct Calendar {
+    int64_t *first, *next;
+} Calendar;
+
+static void enter(Calendar calendar, int64_t step, int64_t buffer) {
+    calendar.next[buffer] = calendar.first[step];
+    calendar.first[step] = buffer + 1;
+}
+
+static bool play(Plan *plan, Arena *arena, Calendar births, Calendar deaths) {
+    Buffer *buffers = plan->buffers.items;
+    for (int64_t i = plan->buffers.count - 1; i >= 0; i--) {
+        const Buffer *buffer = &buffers[i];
+        if (buffer->variable || buffer->is_feed || buffer->outer >= 0 || !buffer->bytes ||
+            buffer->first_step < 0)
+            continue;
+        enter(births, buffer->first_step, i);
+        enter(deaths, buffer->last_step, i);
+    }
+    for (int64_t now = 0; now < plan->steps.count; now++) {
+        for (int64_t born = births.first[now]; born; born = births.next[born - 1])
+            buffers[born - 1].offset = take(arena, aligned(buffers[born - 1].bytes));
+        for (int64_t dead = deaths.first[now]; dead; dead = deaths.next[dead - 1]) {
+            int64_t start = buffers[dead - 1].offset;
+            if (!give_back(arena, (Gap){start, start + aligned(buffers[dead - 1].bytes)}))
+                return false;
+        }
+    }
+    return true;
 }
 
 ThStatus plan_assign_memory(Plan *plan, ThError *error) {
     Arena arena = {.peak = aligned(plan->feed_bytes)};
-    bool *is_held = NEW(bool, plan->buffers.count);
-    bool has_memory = is_held && LIST_PUSH(arena.gaps, (Gap){arena.peak, INT64_MAX});
-    for (int64_t now = 0; has_memory && now < plan->steps.count; now++) {
-        const Step *step = &plan->steps.items[now];
-        int64_t last = step->call.input_count + step->call.output_count;
-        for (int64_t i = step->call.input_count; i <= last; i++) {
-            Buffer *born = arena_buffer(plan, step, i);
-            if (born) {
-                born->offset = take(&arena, aligned(born->bytes));
-                is_held[born - plan->buffers.items] = true;
-            }
-        }
-        for (int64_t i = 0; has_memory && i <= last; i++) {
-            Buffer *used = arena_buffer(plan, step, i);
-            if (used && used->last_step == now && is_held[used - plan->buffers.items]) {
-                is_held[used - plan->buffers.items] = false;
-                has_memory =
-                    give_back(&arena, (Gap){used->offset, used->offset + aligned(used->bytes)});
-            }
-        }
-    }
+    int64_t steps = plan->steps.count, half = steps + plan->buffers.count;
+    int64_t *links = NEW(int64_t, 2 * half);
+    bool has_memory = links && LIST_PUSH(arena.gaps, (Gap){arena.peak, INT64_MAX}) &&
+                      play(plan, &arena, (Calendar){links, links + steps},
+                           (Calendar){links + half, links + half + steps});
     plan->arena_bytes = arena.peak;
-    memory_free(is_held);
+    memory_free(links);
     LIST_FREE(arena.gaps);
     return has_memory ? TH_OK : th_out_of_memory(error);
 }

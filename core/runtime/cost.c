@@ -30,6 +30,20 @@ double plan_operations(const Plan *plan) {
     return total;
 }
 
+double plan_traffic(const Plan *plan, const Sharding *sharding, Circle circle) {
+    double total = 0;
+    for (int64_t i = 0; i < plan->steps.count; i++) {
+        const Transfer *transfer = plan->steps.items[i].transfer;
+        if (!transfer || plan->steps.items[i].awaits || transfer->circle != circle)
+            continue;
+        const ThCollective *what = &transfer->collective;
+        double ranks = (double)sharding_circle_size(sharding, transfer->circle);
+        total += (double)(what->count * th_dtype_size(what->dtype)) * (ranks - 1) *
+                 (what->kind == TH_ALL_REDUCE ? 2 / ranks : 1);
+    }
+    return total;
+}
+
 int64_t plan_own_bytes(const Plan *plan) {
     return LIST_BYTES(plan->steps) + LIST_BYTES(plan->buffers) + LIST_BYTES(plan->feeds) +
            pool_bytes(&plan->pool);

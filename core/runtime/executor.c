@@ -107,17 +107,34 @@ static void *address(const Executor *executor, const Plan *plan, Location locati
     if (location.buffer < 0)
         return NULL;
     const Buffer *buffer = &plan->buffers.items[location.buffer];
-    char *start =
-        buffer->variable ? buffer->variable->data : (char *)executor->arena + buffer->offset;
-    return start + location.byte_offset;
+    int64_t offset = buffer->offset + location.byte_offset;
+    if (buffer->outer >= 0)
+        return address(executor, plan, (Location){buffer->outer, offset});
+    return (char *)(buffer->variable ? buffer->variable->data : executor->arena) + offset;
 }
 
-static ThStatus launch(const Executor *executor, const Plan *plan, Step *step, ThError *error) {
+static ThStatus transfer(const Sharding *sharding, const Step *step, ThError *error) {
+    Transfer *transfer = step->transfer;
+    if (step->awaits)
+        return team_await(sharding->team, transfer->ticket, error);
+    transfer->collective.group = sharding->groups[transfer->circle];
+    transfer->collective.send = step->views[0].data;
+    transfer->collective.receive = step->views[1].data;
+    return team_begin(sharding->team, transfer->collective, &transfer->ticket, error);
+}
+
+static ThStatus launch(const Executor *executor, const Plan *plan, Step *step,
+                       const Sharding *sharding, ThError *error) {
     const Device *device = executor->device;
     for (int32_t i = 0; i < step->call.input_count + step->call.output_count; i++)
         step->views[i].data = address(executor, plan, step->locations[i]);
+    if (sharding)
+        TH_TRY(team_progress(sharding->team, error));
+    if (sharding && step->transfer)
+        return transfer(sharding, step, error);
     step->call.workspace = address(executor, plan, step->workspace);
-    if (step->custom_kernel && device->backend->stream) /* asking ends a collection of launches */
+    /* Asking for the stream ends a back end's collecting of launches, so only these do. */
+    if (step->custom_kernel && device->backend->stream)
         step->call.stream = device->backend->stream(device->self);
     ThStatus status = step->custom_kernel
                           ? step->custom_kernel(&step->call, error)
@@ -137,7 +154,8 @@ ThStatus executor_run(Executor *executor, Graph *graph, ThError *error) {
     }
     for (int64_t i = 0; i < plan->steps.count; i++)
         if (plan->gates[plan->steps.items[i].region].is_open)
-            TH_TRY(launch(executor, plan, &plan->steps.items[i], error));
+            TH_TRY(launch(executor, plan, &plan->steps.items[i], graph->setup.exchange.sharding,
+                          error));
     for (int64_t i = 0; i < plan->targets.count; i++)
         plan->targets.items[i]->is_written = true;
     return TH_OK;

@@ -4,20 +4,32 @@
 #define CORE_RUNTIME_PLAN_H
 
 #include "graph/graph.h"
+#include "parallel/sharding.h"
 
 enum { ARENA_ALIGNMENT = 256 };
 
 typedef struct Buffer {
-    Variable *variable; /* NULL if it lies in the arena */
-    bool is_feed;       /* in the first `feed_bytes` of the arena, which are uploaded together */
-    int64_t bytes, offset;
+    Variable *variable;    /* NULL if it lies in the arena */
+    bool is_feed;          /* in the first `feed_bytes` of the arena, which are uploaded together */
+    int64_t outer;         /* the buffer that it is a part of, or -1 */
+    int64_t bytes, offset; /* the offset is within the variable, the outer buffer or the arena */
     int64_t first_step, last_step; /* that touch it; -1 if none does */
+    bool is_rounded;               /* its values are 16-bit ones, whatever type holds them */
+    int64_t narrow_copy;           /* the buffer that has its values rounded, or -1 */
 } Buffer;
 
 /* Where the first element of a view lies. Buffer -1 is an absent tensor. */
 typedef struct Location {
     int64_t buffer, byte_offset;
 } Location;
+
+/* A collective. One step begins it and a later one awaits it; their input is what it sends, and
+ * their output what it receives. */
+typedef struct Transfer {
+    ThCollective collective;
+    Circle circle;
+    int64_t ticket;
+} Transfer;
 
 typedef struct Step {
     ThCall call;
@@ -26,6 +38,8 @@ typedef struct Step {
     Location workspace;
     const void *kernel;
     ThKernel custom_kernel;
+    Transfer *transfer; /* in place of a kernel */
+    bool awaits;
     int64_t region;
     const char *module, *name;
 } Step;
@@ -63,6 +77,8 @@ void plan_free(Plan *plan);
 
 /* The arithmetic of its products and attention. Packed sequences count as equally long. */
 double plan_operations(const Plan *plan);
+/* The bytes that one rank sends in its collectives within a circle, if they go round a ring. */
+double plan_traffic(const Plan *plan, const Sharding *sharding, Circle circle);
 /* The host's memory that the plan itself takes. */
 int64_t plan_own_bytes(const Plan *plan);
 

@@ -46,8 +46,22 @@ int64_t variable_count(const Variable *variable) {
     return th_shape_count(&variable->shape);
 }
 
+Span variable_own(const Variable *variable) {
+    return variable->holding == HOLDS_ALL ? (Span){0, variable_count(variable)} : variable->own;
+}
+
+static Span held_span(const Variable *variable) {
+    return variable->holding == HOLDS_OWN_PART ? variable->own
+                                               : (Span){0, variable_count(variable)};
+}
+
 int64_t variable_bytes(const Variable *variable) {
-    return variable_count(variable) * th_dtype_size(variable->dtype);
+    return held_span(variable).count * th_dtype_size(variable->dtype);
+}
+
+void variable_split_like(Variable *variable, const Variable *parameter) {
+    variable->holding = parameter->holding == HOLDS_ALL ? HOLDS_ALL : HOLDS_OWN_PART;
+    variable->own = parameter->own;
 }
 
 static int64_t padded_bytes(const Variable *variable) {
@@ -115,11 +129,12 @@ ThStatus variable_initialise(const Device *device, const Variable *variable, uin
         float narrow[PIECE];
         double wide[PIECE];
     } piece;
-    for (int64_t done = 0, count = variable_count(variable); done < count; done += PIECE) {
-        int64_t now = th_min_int(count - done, PIECE);
+    Span held = held_span(variable);
+    for (int64_t done = 0; done < held.count; done += PIECE) {
+        int64_t now = th_min_int(held.count - done, PIECE);
         bool is_as_before = done > 0 && variable->init.kind == TH_INIT_CONSTANT;
         for (int64_t i = 0; i < now && !is_as_before; i++)
-            th_store(&piece, dtype, i, initial_value(&variable->init, key, done + i));
+            th_store(&piece, dtype, i, initial_value(&variable->init, key, held.first + done + i));
         TH_TRY(device_upload(device, (char *)variable->data + done * th_dtype_size(variable->dtype),
                              variable->dtype, &piece, dtype, now, error));
     }
@@ -135,23 +150,29 @@ ThStatus store_initialise(Store *store, uint64_t seed, ThError *error) {
 
 ThStatus variable_write(const Device *device, const Variable *variable, ThDtype dtype,
                         const void *from, ThError *error) {
-    return device_upload(device, variable->data, variable->dtype, from, dtype,
-                         variable_count(variable), error);
+    Span held = held_span(variable);
+    return device_upload(device, variable->data, variable->dtype,
+                         (const char *)from + held.first * th_dtype_size(dtype), dtype, held.count,
+                         error);
 }
 
 ThStatus variable_read(const Device *device, const Variable *variable, ThDtype dtype, void *to,
                        ThError *error) {
-    return device_download(device, to, dtype, variable->data, variable->dtype,
-                           variable_count(variable), error);
+    Span own = variable_own(variable);
+    int64_t skipped = (own.first - held_span(variable).first) * th_dtype_size(variable->dtype);
+    return device_download(device, to, dtype, (char *)variable->data + skipped, variable->dtype,
+                           own.count, error);
 }
 
 ThStatus variable_load(const Device *device, const Variable *variable, const TensorFile *file,
                        const TensorEntry *entry, ThError *error) {
+    Span held = held_span(variable);
     void *data = NEW(char, variable_bytes(variable));
-    ThStatus status = data ? tensor_file_read(file, entry, variable->dtype, data, error)
+    ThStatus status = data ? tensor_file_read_span(file, entry, held, variable->dtype, data, error)
                            : th_out_of_memory(error);
     if (status == TH_OK)
-        status = variable_write(device, variable, variable->dtype, data, error);
+        status = device_upload(device, variable->data, variable->dtype, data, variable->dtype,
+                               held.count, error);
     memory_free(data);
     return status;
 }

@@ -8,6 +8,9 @@
 #include "runtime/device.h"
 #include "support/names.h"
 
+/* What a rank has of a variable. The part that it owns is the one that it updates and saves. */
+typedef enum Holding { HOLDS_ALL, HOLDS_ALL_OWNS_PART, HOLDS_OWN_PART } Holding;
+
 typedef struct Variable Variable;
 struct Variable {
     const char *name;
@@ -19,6 +22,8 @@ struct Variable {
     ThInit init;
     void *data;      /* NULL until allocated */
     bool is_written; /* by a graph, since this was last cleared */
+    Holding holding;
+    Span own; /* unless it HOLDS_ALL */
 
     /* Of a model's own tensors. */
     const char *block; /* the innermost th_block around it, or "" */
@@ -28,6 +33,13 @@ struct Variable {
     Variable *pending;  /* of a buffer: its value with this step's updates so far */
     bool is_used;       /* a loss has depended on it in this step */
     int64_t updates;    /* steps in which it was used and that were not skipped */
+
+    /* On several ranks. */
+    struct Unit *unit; /* of a parameter or a gradient that they exchange */
+    int64_t unit_offset;
+    struct {
+        Variable *keep, *add;
+    } change; /* of a buffer: all of one micro-batch's updates, as one */
 };
 
 typedef struct Store {
@@ -52,10 +64,16 @@ ThStatus store_initialise(Store *store, uint64_t seed, ThError *error);
 int64_t store_bytes(const Store *store);
 
 int64_t variable_count(const Variable *variable);
+/* Of what this rank holds. */
 int64_t variable_bytes(const Variable *variable);
+Span variable_own(const Variable *variable);
+/* Makes it hold only the part that this rank owns of `parameter`, if that is split. */
+void variable_split_like(Variable *variable, const Variable *parameter);
+
 ThStatus variable_initialise(const Device *device, const Variable *variable, uint64_t seed,
                              ThError *error);
-/* Both convert from or to `dtype`. */
+/* Both convert from or to `dtype`. Writing takes the whole tensor and keeps what this rank holds;
+ * reading gives what it owns. */
 ThStatus variable_write(const Device *device, const Variable *variable, ThDtype dtype,
                         const void *from, ThError *error);
 ThStatus variable_read(const Device *device, const Variable *variable, ThDtype dtype, void *to,

@@ -6,10 +6,13 @@ static ThStatus declare_copies(const Model *model, const ThAverager *averager, S
     for (int64_t i = 0; i < model->store.variables.count; i++) {
         const Variable *variable = model->store.variables.items[i];
         bool changes = variable->gradient || variable->pending;
-        if (changes && th_dtype_is_float(variable->dtype) &&
-            !store_declare(store, variable->name, averager->dtype == TH_F64 ? TH_F64 : TH_F32,
-                           variable->shape))
+        if (!changes || !th_dtype_is_float(variable->dtype))
+            continue;
+        Variable *average = store_declare(
+            store, variable->name, averager->dtype == TH_F64 ? TH_F64 : TH_F32, variable->shape);
+        if (!average)
             return th_out_of_memory(error);
+        variable_split_like(average, variable);
     }
     return TH_OK;
 }
@@ -45,7 +48,7 @@ static void record_blend(const Averages *averages, int64_t index, int64_t step, 
     const Instance *averager = &averages->averagers.items[index];
     const Store *store = &averages->stores[index];
     Model *model = averages->model;
-    graph_begin(graph, (GraphSetup){.device = &model->device});
+    graph_begin(graph, model_shard_setup(model));
     for (int64_t i = 0; i < store->variables.count; i++) {
         Variable *average = store->variables.items[i];
         ThScope s = graph_scope(graph_root(graph), average->name, false);
@@ -100,31 +103,36 @@ static Variable *spare_of(const Variable *variable) {
     return variable->gradient ? variable->gradient : variable->pending;
 }
 
-void averages_take_back(Averages *averages, int64_t index) {
-    const Store *store = &averages->stores[index];
-    for (int64_t i = 0; i < store->variables.count; i++) {
-        Variable *own = store_find(&averages->model->store, store->variables.items[i]->name);
-        void *data = own->data;
-        own->data = spare_of(own)->data;
-        spare_of(own)->data = data;
-    }
-}
+typedef enum Move { WEIGHTS_ASIDE, AVERAGE_IN, WEIGHTS_BACK } Move;
 
-ThStatus averages_lend(Averages *averages, int64_t index, ThError *error) {
+static ThStatus move(Averages *averages, int64_t index, Move what, ThError *error) {
     const Store *store = &averages->stores[index];
     Model *model = averages->model;
     Graph graph;
-    graph_begin(&graph, (GraphSetup){.device = &model->device});
+    graph_begin(&graph, model_shard_setup(model));
     for (int64_t i = 0; i < store->variables.count; i++) {
-        Variable *average = store->variables.items[i];
-        graph_write(spare_of(store_find(&model->store, average->name)),
-                    graph_read(graph_root(&graph), average));
+        Variable *average = store->variables.items[i],
+                 *own = store_find(&model->store, average->name);
+        Variable *from = what == WEIGHTS_ASIDE ? own : what == AVERAGE_IN ? average : spare_of(own);
+        graph_write(what == WEIGHTS_ASIDE ? spare_of(own) : own,
+                    graph_read(graph_root(&graph), from));
     }
     ThStatus status = executor_run(&model->executor, &graph, error);
     graph_free(&graph);
-    if (status == TH_OK)
-        averages_take_back(averages, index); /* the same swap, either way */
     return status;
+}
+
+ThStatus averages_lend(Averages *averages, int64_t index, ThError *error) {
+    TH_TRY(move(averages, index, WEIGHTS_ASIDE, error));
+    averages->is_lent = true;
+    TH_TRY(move(averages, index, AVERAGE_IN, error));
+    return sharding_share_weights(&averages->model->sharding, error);
+}
+
+ThStatus averages_take_back(Averages *averages, int64_t index, ThError *error) {
+    TH_TRY(move(averages, index, WEIGHTS_BACK, error));
+    averages->is_lent = false;
+    return sharding_share_weights(&averages->model->sharding, error);
 }
 
 Path averages_file_name(const Averages *averages, int64_t index) {

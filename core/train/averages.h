@@ -8,6 +8,7 @@ typedef struct Averages {
     Model *model;
     Instances averagers;
     Store *stores; /* one for each averager, under the model's names */
+    bool is_lent;  /* the model does not have its own weights */
 } Averages;
 
 /* After model_declare_gradients. Call averages_close whatever the result; it also takes a zeroed
@@ -25,7 +26,7 @@ ThStatus averages_update(Averages *averages, int64_t step, ThError *error);
 /* Puts an averager's weights in the place of the model's, until averages_take_back. It borrows the
  * memory of the gradients, so call it between steps. */
 ThStatus averages_lend(Averages *averages, int64_t index, ThError *error);
-void averages_take_back(Averages *averages, int64_t index);
+ThStatus averages_take_back(Averages *averages, int64_t index, ThError *error);
 
 /* "model-<averager>.safetensors" */
 Path averages_file_name(const Averages *averages, int64_t index);

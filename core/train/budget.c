@@ -35,8 +35,10 @@ static int64_t data_bytes(const Trainer *trainer) {
 /* Tensors pass through the host one at a time when they are loaded or saved. */
 static int64_t largest_tensor_bytes(const Store *store) {
     int64_t largest = 0;
-    for (int64_t i = 0; i < store->variables.count; i++)
-        largest = th_max_int(largest, variable_bytes(store->variables.items[i]));
+    for (int64_t i = 0; i < store->variables.count; i++) {
+        const Variable *variable = store->variables.items[i];
+        largest = th_max_int(largest, variable_count(variable) * th_dtype_size(variable->dtype));
+    }
     return largest;
 }
 
@@ -46,6 +48,11 @@ static ThStatus add_fixed_parts(Budget *budget, Trainer *trainer, ThError *error
     Bundle bundle;
     ThStatus status = state_bundle(trainer, &bundle, error);
     budget->checkpoint_bytes = bundle_bytes(&bundle);
+    if (status == TH_OK)
+        status = bundle_keep_own(&bundle, trainer->team->rank, model->sharding.shard_count, error);
+    /* Never nothing, since all ranks must save in the same way. */
+    if (trainer->settings.checkpoint.background && saving_is_periodic(trainer))
+        bytes[PART_STAGING] = th_max_int(bundle_bytes(&bundle), 1);
     bundle_free(&bundle);
     bytes[PART_WEIGHTS] = store_bytes(&model->store);
     bytes[PART_GRADIENTS] = store_bytes(&model->gradients);
@@ -55,9 +62,6 @@ static ThStatus add_fixed_parts(Budget *budget, Trainer *trainer, ThError *error
         bytes[PART_AVERAGES] += store_bytes(&trainer->averages.stores[i]);
         largest = th_max_int(largest, largest_tensor_bytes(&trainer->averages.stores[i]));
     }
-    bytes[PART_STAGING] = trainer->settings.checkpoint.background && saving_is_periodic(trainer)
-                              ? budget->checkpoint_bytes
-                              : 0;
     bytes[PART_DATA] = data_bytes(trainer);
     executor_free(&trainer->model.executor); /* the plans so far would be counted twice */
     memory_return_unused();
@@ -75,6 +79,16 @@ static int64_t plans_bytes(const Trainer *trainer, PassCost cost) {
     return accumulate * cost.graph_bytes + th_min_int(cached * cost.plan_bytes, bound);
 }
 
+static bool has_own_memory(const Trainer *trainer) {
+    return trainer->model.device.backend->free_bytes != NULL;
+}
+
+/* This rank's share of the machine's; -1 if that is not known. */
+static int64_t host_limit(const Trainer *trainer) {
+    int64_t usable = usable_memory_bytes();
+    return usable < 0 ? -1 : usable / trainer->team->local_size;
+}
+
 static ThStatus plan_with(Budget *budget, Trainer *trainer, int64_t recomputed_blocks,
                           ThError *error) {
     PassCost cost;
@@ -82,10 +96,11 @@ static ThStatus plan_with(Budget *budget, Trainer *trainer, int64_t recomputed_b
     TH_TRY(model_plan_pass(&trainer->model, trainer->batches,
                            (ThPass){.training = true, .declaring = true}, &cost, error));
     budget->bytes[PART_ACTIVATIONS] = th_max_int(cost.arena_bytes, trainer->other_arena_bytes);
-    budget->peak = 0;
+    budget->peak = budget->host_peak = 0;
     budget->bytes[PART_PLANS] = plans_bytes(trainer, cost);
     for (int64_t part = 0; part < PARTS; part++)
-        budget->peak += budget->bytes[part];
+        *(has_own_memory(trainer) && part >= PART_STAGING ? &budget->host_peak : &budget->peak) +=
+            budget->bytes[part];
     return TH_OK;
 }
 
@@ -110,35 +125,33 @@ static Path advice(const Budget *least, const Trainer *trainer) {
                   samples = th_max_int(batch_sample_count(trainer->batches), 1);
     const char *recomputing =
         trainer->settings.recompute == RECOMPUTE_OFF ? ", with train.recompute \"auto\"" : "";
+    int64_t staging = has_own_memory(trainer) ? 0 : bytes[PART_STAGING];
     int64_t excess = least->peak - least->limit;
     if (excess <= 0)
         return path_format("with train.recompute \"all\" it would take %s",
                            format_bytes(least->peak).text);
-    if (excess <= bytes[PART_STAGING])
+    if (excess <= staging)
         return path_format("it would fit with checkpoint.background false%s", recomputing);
     int64_t growing = bytes[PART_ACTIVATIONS] - trainer->other_arena_bytes;
-    int64_t fitting = (growing + bytes[PART_STAGING] - excess) / (growing / samples + 1);
+    int64_t fitting = (growing + staging - excess) / (growing / samples + 1);
     if (fitting >= 1)
         return path_format(
             "a train.batch_size of %lld should fit%s%s; raise train.accumulate to match",
-            (long long)fitting, bytes[PART_STAGING] ? ", with checkpoint.background false" : "",
-            recomputing);
+            (long long)fitting, staging ? ", with checkpoint.background false" : "", recomputing);
     return path_format("no batch size would fit, as weights, gradients, optimizer and averages "
                        "take %s and the data %s: "
-                       "use a smaller model or cache, freeze parameters, or find more memory",
+                       "use a smaller model or cache, freeze parameters, or spread the model over "
+                       "more ranks with parallel.strategy zero3",
                        format_bytes(bytes[PART_WEIGHTS] + bytes[PART_GRADIENTS] +
                                     bytes[PART_OPTIMIZER] + bytes[PART_AVERAGES])
                            .text,
                        format_bytes(bytes[PART_DATA]).text);
 }
 
-ThStatus budget_make(Budget *budget, Trainer *trainer, ThError *error) {
+static ThStatus fit_device(Budget *budget, Trainer *trainer, ThError *error) {
     const TrainSettings *settings = &trainer->settings;
     int64_t all = trainer->model.block_count,
             asked = settings->recompute == RECOMPUTE_ALL ? all : 0;
-    *budget = (Budget){.limit = settings->memory_limit ? settings->memory_limit_bytes
-                                                       : usable_memory_bytes()};
-    TH_TRY(add_fixed_parts(budget, trainer, error));
     TH_TRY(plan_with(budget, trainer, asked, error));
     if (fits(budget))
         return TH_OK;
@@ -150,7 +163,27 @@ ThStatus budget_make(Budget *budget, Trainer *trainer, ThError *error) {
     th_set_error(
         &budget->shortfall, "the run needs %s of memory, but %s %s; %s",
         format_bytes(settings->recompute == RECOMPUTE_OFF ? budget->peak : least.peak).text,
-        settings->memory_limit ? "train.memory_limit is" : "this machine has",
+        settings->memory_limit          ? "train.memory_limit is"
+        : has_own_memory(trainer)       ? "the device has"
+        : trainer->team->local_size > 1 ? "a rank's share of this machine is"
+                                        : "this machine has",
         format_bytes(budget->limit).text, advice(&least, trainer).text);
+    return TH_OK;
+}
+
+ThStatus budget_make(Budget *budget, Trainer *trainer, ThError *error) {
+    const Device *device = &trainer->model.device;
+    int64_t of_host = host_limit(trainer);
+    *budget =
+        (Budget){.limit = trainer->settings.memory_limit ? trainer->settings.memory_limit_bytes
+                          : has_own_memory(trainer)      ? device->backend->free_bytes(device->self)
+                                                         : of_host};
+    TH_TRY(add_fixed_parts(budget, trainer, error));
+    TH_TRY(fit_device(budget, trainer, error));
+    if (!budget->shortfall.message[0] && of_host >= 0 && budget->host_peak > of_host)
+        th_set_error(&budget->shortfall,
+                     "beside the device's memory the run needs %s of the machine's, but has %s; "
+                     "set checkpoint.background to false, or read less ahead",
+                     format_bytes(budget->host_peak).text, format_bytes(of_host).text);
     return TH_OK;
 }

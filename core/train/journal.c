@@ -24,7 +24,8 @@ ThStatus journal_add_column(Journal *journal, const char *name, ThError *error) 
 
 ThStatus journal_start(Journal *journal, Host *host, const Meters *meters, ThError *error) {
     *journal = (Journal){0};
-    TH_TRY(instances_start(&journal->loggers, host, TH_KIND_LOGGER, "loggers", error));
+    if (host->services.rank == 0)
+        TH_TRY(instances_start(&journal->loggers, host, TH_KIND_LOGGER, "loggers", error));
     for (int64_t i = 0; i < HOST_COLUMNS; i++)
         TH_TRY(journal_add_column(journal, column_names[i], error));
     for (int64_t i = 0; i < meters->list.count; i++)

@@ -32,8 +32,8 @@ typedef struct Journal {
     Pool pool;
 } Journal;
 
-/* Starts the loggers; writes no file. Call journal_close whatever the result; it also takes a
- * zeroed one. */
+/* Starts the loggers, on rank 0 alone; writes no file. Call journal_close whatever the result; it
+ * also takes a zeroed one. */
 ThStatus journal_start(Journal *journal, Host *host, const Meters *meters, ThError *error);
 /* For figures beyond the host's and the model's. The name is copied. */
 ThStatus journal_add_column(Journal *journal, const char *name, ThError *error);

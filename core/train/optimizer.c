@@ -4,19 +4,16 @@ ThStatus optimizer_open(Optimizer *optimizer, Model *model, ThError *error) {
     static const char *const host_keys[] = {"plugin", "groups", "layer_decay", NULL};
     Host *host = model->host;
     Section section = {&host->config, NULL, "optimizer", host_keys};
-    *optimizer = (Optimizer){
-        .model = model, .state = store_new(&model->device), .scratch = store_new(&model->device)};
+    *optimizer = (Optimizer){.model = model, .state = store_new(&model->device)};
     TH_TRY(config_section(&host->config, section.name, &section.json, error));
     TH_TRY(instance_start(&optimizer->instance, host, TH_KIND_OPTIMIZER, section, "adamw", error));
     TH_TRY(
         instance_start_section(&optimizer->scheduler, host, TH_KIND_SCHEDULER, "constant", error));
-    if (!(optimizer->norm = store_declare(&optimizer->scratch, "<norm>", TH_F64, TH_SCALAR_SHAPE)))
-        return th_out_of_memory(error);
     return groups_make(&optimizer->groups, host, &model->store, error);
 }
 
 void optimizer_close(Optimizer *optimizer) {
-    store_free(&optimizer->scratch);
+
     store_free(&optimizer->state);
     groups_free(&optimizer->groups);
     instance_stop(&optimizer->scheduler);
@@ -24,7 +21,7 @@ void optimizer_close(Optimizer *optimizer) {
 }
 
 ThStatus optimizer_allocate(Optimizer *optimizer, ThError *error) {
-    TH_TRY(store_allocate(&optimizer->scratch, error));
+
     return th_within("the optimizer's state", store_initialise(&optimizer->state, 0, error), error);
 }
 
@@ -61,25 +58,40 @@ static ThTensor norm_part(ThTensor gradient, double p) {
     return th_sum_all(p == 1 ? sizes : th_pow(sizes, th_like(sizes, p)));
 }
 
-ThStatus optimizer_gradient_norm(Optimizer *optimizer, double p, double *norm, ThError *error) {
+/* The parts are recorded one after another, so that a back end can take them in one pass. */
+static ThTensor record_norm(Graph *graph, const Model *model, double p) {
+    ThScope root = graph_root(graph);
+    ThTensor *parts = graph_allocate(graph, model->store.variables.count + 1, sizeof *parts);
+    if (!parts)
+        return graph_failed_tensor(graph);
+    int64_t count = 0;
+    parts[count++] = th_zeros(root, TH_F64, TH_SHAPE(1));
+    for (int64_t i = 0;
+         sharding_is_first_replica(&model->sharding) && i < model->store.variables.count; i++) {
+        const Variable *variable = model->store.variables.items[i];
+        if (has_gradient(variable) && variable_own(variable).count > 0)
+            parts[count++] =
+                th_reshape(norm_part(graph_read(root, variable->gradient), p), TH_SHAPE(1));
+    }
+    ThTensor all = th_concat(0, parts, count);
+    return isinf(p) ? th_max(all, 0) : th_sum_all(all);
+}
+
+ThStatus optimizer_launch_norm(Optimizer *optimizer, double p, ThError *error) {
     Model *model = optimizer->model;
     Graph graph;
-    graph_begin(&graph, (GraphSetup){.device = &model->device});
-    ThScope root = graph_root(&graph);
-    ThTensor total = th_scalar_as(root, TH_F64, 0);
-    for (int64_t i = 0; i < model->store.variables.count; i++) {
-        const Variable *variable = model->store.variables.items[i];
-        if (has_gradient(variable) && variable_count(variable) > 0)
-            total = th_binary(isinf(p) ? TH_OP_MAXIMUM : TH_OP_ADD, total,
-                              norm_part(graph_read(root, variable->gradient), p));
-    }
-    graph_write(optimizer->norm, total);
+    graph_begin(&graph, model_shard_setup(model));
+    meters_attach_extra(&model->meters, record_norm(&graph, model, p));
     ThStatus status = executor_run(&model->executor, &graph, error);
     graph_free(&graph);
-    TH_TRY(status);
-    TH_TRY(variable_read(&model->device, optimizer->norm, TH_F64, norm, error));
-    *norm = isinf(p) ? *norm : pow(*norm, 1 / p);
-    return TH_OK;
+    return status;
+}
+
+double optimizer_norm(const Optimizer *optimizer, double p) {
+    const Meters *meters = &optimizer->model->meters;
+    return !isinf(p)                  ? pow(meters->extra_sum, 1 / p)
+           : isnan(meters->extra_sum) ? NAN
+                                      : meters->extra_max;
 }
 
 /* ---- The update ---- */
@@ -125,10 +137,10 @@ static void record_group(const Optimizer *optimizer, Graph *graph, int64_t index
 
 static void record_update(Optimizer *optimizer, Graph *graph, bool declaring, ThRates rates,
                           double gradient_scale) {
-    graph_begin(graph, (GraphSetup){.device = &optimizer->model->device,
-                                    .store = &optimizer->state,
-                                    .pass = {.training = true, .declaring = declaring}});
-
+    GraphSetup setup = model_shard_setup(optimizer->model);
+    setup.store = &optimizer->state;
+    setup.pass = (ThPass){.training = true, .declaring = declaring};
+    graph_begin(graph, setup);
     for (int64_t i = 0; i < optimizer->groups.count; i++)
         record_group(optimizer, graph, i, rates, gradient_scale);
 }
@@ -153,5 +165,5 @@ ThStatus optimizer_update(Optimizer *optimizer, ThRates rates, double gradient_s
     optimizer->updates++;
     for (int64_t i = 0; i < model->store.variables.count; i++)
         model->store.variables.items[i]->updates += has_gradient(model->store.variables.items[i]);
-    return TH_OK;
+    return sharding_share_weights(&model->sharding, error);
 }

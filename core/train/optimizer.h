@@ -11,8 +11,7 @@ typedef struct Optimizer {
     Groups groups;
     Store state;     /* "<parameter>.<name>", and "<group N>.<name>" */
     int64_t updates; /* steps that were not skipped */
-    Store scratch;
-    Variable *norm;
+
 } Optimizer;
 
 /* Starts both plugins and applies the groups, so call it before model_declare_gradients. Call
@@ -28,8 +27,10 @@ ThRates optimizer_rates(const Optimizer *optimizer, const ThProgress *progress);
 /* The smallest and largest factor on the rate, over the groups. */
 void optimizer_scale_range(const Optimizer *optimizer, double *smallest, double *largest);
 
-/* The p-norm of all gradients as one vector. */
-ThStatus optimizer_gradient_norm(Optimizer *optimizer, double p, double *norm, ThError *error);
+/* The p-norm of all gradients as one vector: launch it, call meters_read_shared, and then take it.
+ */
+ThStatus optimizer_launch_norm(Optimizer *optimizer, double p, ThError *error);
+double optimizer_norm(const Optimizer *optimizer, double p);
 /* One step, on the gradients times `gradient_scale`. */
 ThStatus optimizer_update(Optimizer *optimizer, ThRates rates, double gradient_scale,
                           ThError *error);

@@ -31,8 +31,7 @@ static bool is_regular_time(const Trainer *trainer) {
             epochs = settings->every_epochs * trainer->progress.steps_per_epoch;
     return step == trainer->progress.total_steps ||
            (settings->every && step % settings->every == 0) || (epochs && step % epochs == 0) ||
-           (settings->every_minutes > 0 &&
-            clock_seconds() - trainer->saved_at >= 60 * settings->every_minutes);
+           trainer->consensus.is_save_overdue;
 }
 
 /* Learns how the last save went. A best whose checkpoint failed is forgotten again. */
@@ -67,11 +66,18 @@ bool saving_is_due(Trainer *trainer) {
     return true;
 }
 
+static ThStatus bundle_own_state(Trainer *trainer, ThError *error) {
+    Bundle *bundle = &trainer->writer.bundle;
+    TH_TRY(team_settle(trainer->team, error));
+    TH_TRY(state_bundle(trainer, bundle, error));
+    return bundle_keep_own(bundle, trainer->team->rank, trainer->model.sharding.shard_count, error);
+}
+
 static ThStatus prepare_save(Trainer *trainer, ThError *error) {
     const CheckpointSettings *settings = &trainer->settings.checkpoint;
     const Averages *averages = &trainer->averages;
     Writer *writer = &trainer->writer;
-    TH_TRY(state_bundle(trainer, &writer->bundle, error));
+    TH_TRY(bundle_own_state(trainer, error));
     const char **lasting = POOL_NEW(&writer->bundle.pool, const char *, averages->averagers.count);
     writer->retention = (Retention){settings->keep, trainer->position.best.step, lasting, 0};
     for (int64_t i = 0; settings->keep_averages && i < averages->averagers.count; i++)
@@ -84,7 +90,10 @@ static ThStatus prepare_save(Trainer *trainer, ThError *error) {
 
 static void begin_save(Trainer *trainer, bool is_urgent) {
     Writer *writer = &trainer->writer;
-    writer->step = trainer->saved_step = trainer->progress.steps_done;
+    trainer->saved_step = trainer->progress.steps_done;
+    team_note(trainer->team, trainer->saved_step, "saving");
+    writer->folder = checkpoint_path(writer->run_folder, trainer->saved_step);
+    writer->prunes = true;
     writer->status = prepare_save(trainer, &writer->error);
     writer_save(writer, is_urgent);
     trainer->saved_at = clock_seconds();
@@ -104,31 +113,76 @@ ThStatus save_now(Trainer *trainer, ThError *error) {
     return collect(trainer, error);
 }
 
-ThStatus save_failure(Trainer *trainer, Path *folder, ThError *error) {
-    *folder = path_format("%s/failure-%lld", trainer->writer.run_folder,
-                          (long long)trainer->progress.steps_done + 1);
-    Path batches = path_format("%s/batches", folder->text);
-    Bundle bundle;
-    ThStatus status = state_bundle(trainer, &bundle, error);
-    if (status == TH_OK)
-        status = file_remove(folder->text, error);
-    if (status == TH_OK)
-        status = bundle_write(&bundle, folder->text, error);
-    bundle_free(&bundle);
-    TH_TRY(status == TH_OK ? folder_make(batches.text, error) : status);
-    for (int64_t i = 0; i < trainer->settings.accumulate; i++)
-        TH_TRY(safetensors_write_batch(
-            path_format("%s/%03lld.safetensors", batches.text, (long long)i).text,
-            &trainer->batches[i].handle, error));
+static ThStatus save_batches(const Trainer *trainer, const char *folder, ThError *error) {
+    Path batches = path_format("%s/batches", folder);
+    TH_TRY(folder_make(batches.text, error));
+    for (int64_t i = 0; i < trainer->settings.accumulate; i++) {
+        long long number = i * trainer->team->size + trainer->team->rank;
+        TH_TRY(
+            safetensors_write_batch(path_format("%s/%03lld.safetensors", batches.text, number).text,
+                                    &trainer->batches[i].handle, error));
+    }
     return TH_OK;
 }
 
-ThStatus save_final_weights(const Trainer *trainer, ThError *error) {
+ThStatus save_failure(Trainer *trainer, Path *folder, ThError *error) {
+    Writer *writer = &trainer->writer;
+    ThError reported;
+    collect(trainer, &reported);
+    *folder = writer->folder = path_format("%s/failure-%lld", writer->run_folder,
+                                           (long long)trainer->progress.steps_done + 1);
+    writer->prunes = false;
+    writer->status = bundle_own_state(trainer, &writer->error);
+    if (writer->status == TH_OK && trainer->team->rank == 0)
+        writer->status = file_remove(folder->text, &writer->error);
+    writer_save(writer, true);
+    TH_TRY(writer_wait(writer, error));
+    return team_agree(trainer->team, save_batches(trainer, folder->text, error), error);
+}
+
+/* ---- The final weights ---- */
+
+static ThStatus fetch_from_file(const void *file, const TensorToWrite *tensor, void *to,
+                                ThError *error) {
+    const TensorEntry *entry = tensor_file_find(file, tensor->name);
+    return entry ? tensor_file_read(file, entry, tensor->array.dtype, to, error)
+                 : th_fail(error, "the last checkpoint lacks %s", tensor->name);
+}
+
+/* No rank has split weights whole, so they come from the last checkpoint, one at a time. */
+static ThStatus save_weights(const Trainer *trainer, const char *name, const Store *averages,
+                             ThError *error) {
+    const Model *model = &trainer->model;
     const char *output = trainer->writer.run_folder;
+    TensorFile parts = {0};
+    TensorToWrite *tensors = NEW(TensorToWrite, model->store.variables.count);
+    json_t *metadata = weights_metadata(trainer->host);
+    TensorSource source = {tensors,
+                           tensors ? weights_list(&model->store, averages, false, tensors) : 0,
+                           variable_fetch, &model->device, metadata};
+    ThStatus status = tensors && metadata ? TH_OK : th_out_of_memory(error);
+    if (status == TH_OK && model->sharding.shard_count > 1) {
+        Path last = checkpoint_path(output, trainer->progress.steps_done);
+        status = tensor_file_open(&parts, path_format("%s/%s", last.text, name).text, error);
+        source.fetch = fetch_from_file;
+        source.context = &parts;
+    }
+    if (status == TH_OK)
+        status = safetensors_write(path_format("%s/%s", output, name).text, &source, error);
+    tensor_file_close(&parts);
+    json_decref(metadata);
+    memory_free(tensors);
+    return status;
+}
+
+ThStatus save_final_weights(const Trainer *trainer, bool is_saved, ThError *error) {
     const Averages *averages = &trainer->averages;
+    if (!is_saved && trainer->model.sharding.shard_count > 1)
+        return th_fail(error, "the final weights are made from the last checkpoint");
+    if (trainer->team->rank > 0)
+        return TH_OK;
     for (int64_t i = 0; i < averages->averagers.count; i++)
-        TH_TRY(weights_save(path_format("%s/%s", output, averages_file_name(averages, i).text).text,
-                            &trainer->model.store, &averages->stores[i], trainer->host, error));
-    return weights_save(path_format("%s/model.safetensors", output).text, &trainer->model.store,
-                        NULL, trainer->host, error);
+        TH_TRY(save_weights(trainer, averages_file_name(averages, i).text, &averages->stores[i],
+                            error));
+    return save_weights(trainer, "model.safetensors", NULL, error);
 }

@@ -15,7 +15,8 @@ static const ThOption train[] = {
            "Makes an epoch this many steps of an endless loader, not one pass over the data",
            .range = COUNT_RANGE),
     TH_INT(TrainSettings, batch_size, 8, "Samples in a micro-batch", .range = "[1, 1e7]"),
-    TH_INT(TrainSettings, accumulate, 1, "Micro-batches in a step", .range = "[1, 65536]"),
+    TH_INT(TrainSettings, accumulate, 1, "Micro-batches in a step, on each rank",
+           .range = "[1, 65536]"),
     TH_FLOAT(TrainSettings, clip_grad, 0, "Largest gradient norm; 0 does not clip",
              .range = TH_NON_NEGATIVE),
     TH_FLOAT(TrainSettings, grad_norm_type, 2, "The p of the gradient norm, or \"inf\"",
@@ -23,6 +24,10 @@ static const ThOption train[] = {
     TH_FLOAT(TrainSettings, skip_loss_above, TH_UNSET, "Skips a step whose loss is this or more"),
     TH_CHOICE(TrainSettings, precision, "fp32", "The type to compute in",
               .range = "fp32|bf16|fp16"),
+    TH_FLOAT(TrainSettings, loss_scale, 65536,
+             "The first loss scale of fp16; an overflow halves it", .range = TH_POSITIVE),
+    TH_INT(TrainSettings, loss_scale_interval, 2000,
+           "The loss scale doubles after so many steps without an overflow", .range = COUNT_RANGE),
     TH_INT(TrainSettings, max_skipped, 50, "The run stops when so many steps in a row are skipped",
            .range = COUNT_RANGE),
     TH_FLAG(TrainSettings, check_finite, false,
@@ -57,11 +62,26 @@ static const ThOption train[] = {
 };
 const ThOptionTable train_options = TH_OPTION_TABLE(TrainSettings, train);
 
+typedef struct ParallelSettings {
+    int64_t strategy, group_size;
+    double bucket_mb, timeout;
+} ParallelSettings;
+
 static const ThOption parallel[] = {
-    TH_CHOICE(TrainSettings, strategy, "ddp", "How ranks share the work; all are alike on one rank",
+    TH_CHOICE(ParallelSettings, strategy, "ddp",
+              "How ranks share the work; all are alike on one rank",
               .range = "ddp|zero2|zero3|fsdp|hybrid"),
+    TH_INT(ParallelSettings, group_size, TH_UNSET,
+           "Ranks that share one copy of the model under hybrid; by default those of a machine",
+           .range = "[1, 1e6]"),
+    TH_FLOAT(ParallelSettings, bucket_mb, 4,
+             "Blocks are sent together until they make so many megabytes",
+             .range = TH_NON_NEGATIVE),
+    TH_FLOAT(ParallelSettings, timeout, 600,
+             "Seconds that a rank waits for the others before it ends the job",
+             .range = TH_POSITIVE),
 };
-const ThOptionTable parallel_options = TH_OPTION_TABLE(TrainSettings, parallel);
+const ThOptionTable parallel_options = TH_OPTION_TABLE(ParallelSettings, parallel);
 
 static const ThOption validation[] = {
     TH_FLOAT(ValidationSettings, fraction, 0,
@@ -133,19 +153,6 @@ static ThStatus settle_length(Config *config, ThError *error) {
     return TH_OK;
 }
 
-/* Each rank of a launcher would otherwise train alone, into the same folder. */
-static ThStatus check_single_process(ThError *error) {
-    static const char *const names[] = {"WORLD_SIZE", "OMPI_COMM_WORLD_SIZE",
-                                        "SLURM_STEP_NUM_TASKS"};
-    for (int64_t i = 0; i < TH_COUNT(names); i++) {
-        const char *size = getenv(names[i]);
-        if (size && strtol(size, NULL, 10) > 1)
-            return th_refuse(error, "%s is %s, but this version trains in one process only",
-                             names[i], size);
-    }
-    return TH_OK;
-}
-
 static ThStatus parse_bytes(const char *text, int64_t *bytes, ThError *error) {
     char *unit;
     double amount = strtod(text, &unit);
@@ -175,23 +182,34 @@ static ThStatus accept_other_spellings(Config *config, ThError *error) {
     return TH_OK;
 }
 
+ThStatus settings_join_team(Host *host, Team *team, ThError *error) {
+    ParallelSettings given;
+    *team = TEAM_OF_ONE;
+    TH_TRY(options_bind(&host->config, "parallel", &parallel_options, &given, &host->pool, error));
+    return team_join(team, host, &(TeamSettings){given.timeout}, error);
+}
+
 ThStatus settings_read(Host *host, TrainSettings *settings, ThError *error) {
-    *settings = (TrainSettings){0};
+    ParallelSettings given;
+    *settings = (TrainSettings){.ranks = host->services.rank_count};
     TH_TRY(settle_length(&host->config, error));
     TH_TRY(accept_other_spellings(&host->config, error));
     TH_TRY(options_bind(&host->config, "train", &train_options, settings, &host->pool, error));
-    TH_TRY(
-        options_bind(&host->config, "parallel", &parallel_options, settings, &host->pool, error));
+    TH_TRY(options_bind(&host->config, "parallel", &parallel_options, &given, &host->pool, error));
+    settings->sharding = (ShardingSettings){given.strategy, given.group_size, given.bucket_mb};
     TH_TRY(options_bind(&host->config, "checkpoint", &checkpoint_options, &settings->checkpoint,
                         &host->pool, error));
     TH_TRY(read_validation(host, &settings->validation, error));
     if (settings->memory_limit)
         TH_TRY(parse_bytes(settings->memory_limit, &settings->memory_limit_bytes, error));
-    if (settings->precision != 0)
-        return th_refuse(error, "train.precision: this version computes in fp32 only");
     if (settings->loader_threads == TH_UNSET_INT)
         settings->loader_threads = th_min_int(host->services.threads, 8);
-    return check_single_process(error);
+    return TH_OK;
+}
+
+ModelSetup settings_model_setup(const TrainSettings *settings, Team *team) {
+    static const ThDtype narrow[] = {[PRECISION_BF16] = TH_BF16, [PRECISION_FP16] = TH_F16};
+    return (ModelSetup){narrow[settings->precision], team, settings->sharding};
 }
 
 ThStatus settings_initialise(const TrainSettings *settings, Model *model, ThError *error) {
@@ -212,7 +230,8 @@ LoaderSettings settings_loader(const TrainSettings *settings, int64_t first, int
 ThStatus settings_open_source(Host *host, const TrainSettings *settings, Source *source,
                               ThError *error) {
     /* Whole steps only, so that no micro-batch of one epoch leaks into the next. */
-    int64_t group = settings->steps_per_epoch == TH_UNSET_INT ? settings->accumulate : 1;
+    int64_t group =
+        settings->steps_per_epoch == TH_UNSET_INT ? settings_micro_batches(settings) : 1;
     SourceSettings wanted = {{host->services.seed, settings->batch_size, group,
                               (LastBatch)settings->last_batch, settings->shuffle,
                               settings->validation.fraction},
@@ -227,7 +246,8 @@ ThStatus settings_open_source(Host *host, const TrainSettings *settings, Source 
 ThProgress settings_progress(const TrainSettings *settings, const Source *source) {
     ThProgress progress = {sizeof progress, 0, settings->steps, settings->steps_per_epoch};
     if (progress.steps_per_epoch == TH_UNSET_INT)
-        progress.steps_per_epoch = th_max_int(source->order.pass_length / settings->accumulate, 1);
+        progress.steps_per_epoch =
+            th_max_int(source->order.pass_length / settings_micro_batches(settings), 1);
     if (progress.total_steps == TH_UNSET_INT)
         progress.total_steps =
             progress.steps_per_epoch * (settings->epochs == TH_UNSET_INT ? 1 : settings->epochs);

@@ -5,6 +5,7 @@
 #include "data/loader.h"
 #include "model/model.h"
 
+enum { PRECISION_FP32, PRECISION_BF16, PRECISION_FP16 };
 enum { RECOMPUTE_OFF, RECOMPUTE_ALL, RECOMPUTE_AUTO };
 
 typedef struct ValidationSettings {
@@ -29,6 +30,8 @@ typedef struct TrainSettings {
     int64_t batch_size, accumulate;
     double clip_grad, grad_norm_type, skip_loss_above;
     int64_t precision;
+    double loss_scale;
+    int64_t loss_scale_interval;
     const char *init, *init_key;
     bool init_strict;
     int64_t max_skipped;
@@ -40,14 +43,25 @@ typedef struct TrainSettings {
     bool shuffle;
     int64_t last_batch, loader_threads, prefetch;
     double max_bad_share;
-    int64_t strategy;
+    ShardingSettings sharding;
+
+    int64_t ranks;
     ValidationSettings validation;
     CheckpointSettings checkpoint;
 } TrainSettings;
 
 extern const ThOptionTable train_options, parallel_options, validation_options, checkpoint_options;
 
+/* team_join, with the config's time-out. It comes before settings_read. */
+ThStatus settings_join_team(Host *host, Team *team, ThError *error);
 ThStatus settings_read(Host *host, TrainSettings *settings, ThError *error);
+
+/* `team` may be NULL. */
+ModelSetup settings_model_setup(const TrainSettings *settings, Team *team);
+/* Those of one step, on all ranks. */
+static inline int64_t settings_micro_batches(const TrainSettings *settings) {
+    return settings->accumulate * settings->ranks;
+}
 
 /* Takes the model's memory, and gives it the weights of train.init or else its initial ones. */
 ThStatus settings_initialise(const TrainSettings *settings, Model *model, ThError *error);

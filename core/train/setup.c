@@ -1,5 +1,6 @@
 #include "model/inputs.h"
 #include "model/session.h"
+#include "support/message.h"
 #include "train/trainer.h"
 
 /* ---- A batch to plan with, where there is no data ---- */
@@ -20,7 +21,8 @@ static ThStatus make_batch_like(const Batch *pattern, bool has_batch_axis, int64
 }
 
 /* From the dataset's example if it has one, else from the model's. */
-static ThStatus open_model_without_data(Trainer *trainer, Batch *example, ThError *error) {
+static ThStatus open_model_without_data(Trainer *trainer, ModelSetup setup, Batch *example,
+                                        ThError *error) {
     Host *host = trainer->host;
     Instance *dataset = &trainer->source.dataset;
     Section section = {&host->config, .name = "dataset", .waives_required = true};
@@ -31,9 +33,9 @@ static ThStatus open_model_without_data(Trainer *trainer, Batch *example, ThErro
         TH_TRY(dataset->plugin->dataset.example(dataset->self, &example->handle, error));
         TH_TRY(
             make_batch_like(example, false, trainer->settings.batch_size, trainer->batches, error));
-        return model_open(&trainer->model, host, trainer->batches, "the dataset", error);
+        return model_open(&trainer->model, host, setup, trainer->batches, "the dataset", error);
     }
-    TH_TRY(model_open_like(&trainer->model, host, NULL, error));
+    TH_TRY(model_open_like(&trainer->model, host, setup, NULL, error));
     TH_TRY(inputs_make_example(&trainer->model.instance, host, example, error));
     return make_batch_like(example, true, trainer->settings.batch_size, trainer->batches, error);
 }
@@ -41,30 +43,34 @@ static ThStatus open_model_without_data(Trainer *trainer, Batch *example, ThErro
 /* ---- Opening ---- */
 
 static ThStatus open_model(Trainer *trainer, bool has_data, ThError *error) {
+    ModelSetup setup = settings_model_setup(&trainer->settings, trainer->team);
     if (!has_data) {
         Batch example = batch_new();
-        ThStatus status = open_model_without_data(trainer, &example, error);
+        ThStatus status = open_model_without_data(trainer, setup, &example, error);
         batch_clear(&example);
         return status;
     }
     TH_TRY(settings_open_source(trainer->host, &trainer->settings, &trainer->source, error));
     TH_TRY(source_read(&trainer->source, 0, trainer->batches, error));
     Path origin = path_format("the dataset %s", trainer->source.dataset.plugin->name);
-    return model_open(&trainer->model, trainer->host, trainer->batches, origin.text, error);
+    return model_open(&trainer->model, trainer->host, setup, trainer->batches, origin.text, error);
 }
 
-ThStatus trainer_open(Trainer *trainer, Host *host, bool has_data, ThError *error) {
+ThStatus trainer_open(Trainer *trainer, Host *host, Team *team, bool has_data, ThError *error) {
     *trainer = (Trainer){.host = host,
+                         .team = team,
                          .validation = {&trainer->settings, .averages = &trainer->averages,
                                         .journal = &trainer->journal},
-                         .position = {.loss_scale = 1, .best.step = -1},
-                         .writer.run_folder = host->services.output,
+                         .position.best.step = -1,
+                         .launched_at = clock_seconds(),
+                         .writer = {host->services.output, team},
                          .saved_step = -1,
                          .saved_best.step = -1};
     Model *model = &trainer->model;
     void *predict_options; /* a mistake there should show now, not after the run */
 
     TH_TRY(settings_read(host, &trainer->settings, error));
+    trainer->position.loss_scale = trainer->settings.loss_scale;
     if (!(trainer->batches = NEW(Batch, trainer->settings.accumulate)))
         return th_out_of_memory(error);
     trainer->batches[0] = batch_new();
@@ -80,6 +86,8 @@ ThStatus trainer_open(Trainer *trainer, Host *host, bool has_data, ThError *erro
     TH_TRY(averages_open(&trainer->averages, model, error));
     TH_TRY(averages_plan(&trainer->averages, &trainer->other_arena_bytes, error));
     TH_TRY(journal_start(&trainer->journal, host, &model->meters, error));
+    if (trainer->settings.precision == PRECISION_FP16)
+        TH_TRY(journal_add_column(&trainer->journal, "loss_scale", error));
     if (has_data && has_validation(&trainer->settings))
         TH_TRY(validation_open(&trainer->validation, &trainer->other_arena_bytes, error));
     return has_data ? saving_check_settings(trainer, error) : TH_OK;

@@ -26,13 +26,17 @@ static json_t *describe_optimizer(const Optimizer *optimizer) {
 
 static json_t *make_manifest(Trainer *trainer) {
     const Position *at = &trainer->position;
-    json_t *manifest = json_pack(
-        "{s:I, s:I, s:I, s:I, s:f, s:f, s:{s:I, s:f}}", "step",
-        (json_int_t)trainer->progress.steps_done, "micro_batch", (json_int_t)at->micro_batch,
-        "samples", (json_int_t)trainer->source.order.sample_count, "skipped_in_a_row",
-        (json_int_t)at->skipped_in_a_row, "elapsed", at->elapsed, "loss_scale", at->loss_scale,
-        "best", "step", (json_int_t)at->best.step, "value", at->best.value);
-    if (json_object_set_new(manifest, "optimizer", describe_optimizer(&trainer->optimizer)) ||
+    json_t *manifest = json_pack("{s:I, s:I, s:I, s:I, s:f, s:{s:I, s:f}}", "step",
+                                 (json_int_t)trainer->progress.steps_done, "micro_batch",
+                                 (json_int_t)at->micro_batch, "samples",
+                                 (json_int_t)trainer->source.order.sample_count, "skipped_in_a_row",
+                                 (json_int_t)at->skipped_in_a_row, "elapsed", at->elapsed, "best",
+                                 "step", (json_int_t)at->best.step, "value", at->best.value);
+    bool is_scaled = trainer->settings.precision == PRECISION_FP16;
+    if ((is_scaled && json_object_set_new(manifest, "scaler",
+                                          json_pack("{s:f, s:I}", "scale", at->loss_scale, "steps",
+                                                    (json_int_t)at->steps_at_scale))) ||
+        json_object_set_new(manifest, "optimizer", describe_optimizer(&trainer->optimizer)) ||
         json_object_set_new(manifest, "journal", journal_save(&trainer->journal)) ||
         json_object_set(manifest, "facts", trainer->host->facts) ||
         json_object_set(manifest, "config", trainer->host->config.root)) {
@@ -134,11 +138,14 @@ static ThStatus load_optimizer(Optimizer *optimizer, const Manifest *manifest, T
 static ThStatus load_position(Trainer *trainer, const Manifest *manifest, ThError *error) {
     Position *at = &trainer->position;
     const json_t *root = manifest->root, *best = json_object_get(root, "best");
+    const json_t *scaler = json_object_get(root, "scaler");
     json_int_t samples = json_integer_value(json_object_get(root, "samples"));
     *at = (Position){json_integer_value(json_object_get(root, "micro_batch")),
                      json_integer_value(json_object_get(root, "skipped_in_a_row")),
                      json_number_value(json_object_get(root, "elapsed")),
-                     json_number_value(json_object_get(root, "loss_scale")),
+                     scaler ? json_number_value(json_object_get(scaler, "scale"))
+                            : trainer->settings.loss_scale,
+                     json_integer_value(json_object_get(scaler, "steps")),
                      {json_integer_value(json_object_get(best, "step")),
                       json_number_value(json_object_get(best, "value"))}};
     if (at->micro_batch < manifest->step || !best)

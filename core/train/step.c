@@ -1,47 +1,97 @@
 /* One optimizer step: batches, gradients, guards, update, averages, validation, log, checkpoint. */
+#include <float.h>
+
+#include "model/buffers.h"
+#include "model/passes.h"
 #include "support/message.h"
+#include "train/signals.h"
 #include "train/trainer.h"
 
 typedef struct StepResult {
     double began, waited;
     int64_t samples;
     double loss, norm;
+    double loss_scale;
+    int64_t bad_rank; /* see Meters */
     ThRates rates;
     bool is_skipped;
     ThError finding; /* see Passes */
 } StepResult;
 
+static void note_phase(const Trainer *trainer, const char *phase) {
+    team_note(trainer->team, trainer->progress.steps_done + 1, phase);
+}
+
 static ThStatus take_batches(Trainer *trainer, StepResult *step, ThError *error) {
-    for (int64_t i = 0; i < trainer->settings.accumulate; i++) {
-        TH_TRY(loader_take(&trainer->loader, &trainer->batches[i], error));
-        step->samples += batch_sample_count(&trainer->batches[i]);
+    ThStatus status = TH_OK;
+    double samples = 0;
+    note_phase(trainer, "reading data");
+    for (int64_t i = 0; status == TH_OK && i < trainer->settings.accumulate; i++) {
+        status = loader_take(&trainer->loader, &trainer->batches[i], error);
+        samples += (double)batch_sample_count(&trainer->batches[i]);
     }
-    step->waited = clock_seconds() - step->began;
+    double sums[] = {samples, clock_seconds() - step->began};
+    TH_TRY(sharding_agree(&trainer->model.sharding, status, error));
+    TH_TRY(team_combine(trainer->team, TH_COMBINE_SUM, sums, TH_COUNT(sums), error));
+    step->samples = (int64_t)sums[0];
+    step->waited = sums[1] / (double)trainer->team->size;
     return TH_OK;
 }
 
-/* Changes nothing that lasts, so it can be repeated. */
+/* Changes nothing that lasts, so it can be repeated. All ranks get the same figures. */
 static ThStatus compute_gradients(Trainer *trainer, StepResult *step, bool with_checks,
                                   ThError *error) {
-    Passes passes = {trainer->batches, trainer->settings.accumulate,
+    Meters *meters = &trainer->model.meters;
+    double p = trainer->settings.grad_norm_type;
+    Passes passes = {trainer->batches,
+                     trainer->settings.accumulate,
                      .first = {.training = true,
                                .steps_done = trainer->progress.steps_done,
-                               .micro_batch = trainer->position.micro_batch},
-                     .with_gradients = true, .finding = with_checks ? &step->finding : NULL};
+                               .micro_batch = trainer->position.micro_batch + trainer->team->rank},
+                     .with_gradients = true,
+                     .loss_scale = step->loss_scale,
+                     .finding = with_checks ? &step->finding : NULL};
+    note_phase(trainer, "computing gradients");
     TH_TRY(model_run(&trainer->model, &passes, error));
-    TH_TRY(optimizer_gradient_norm(&trainer->optimizer, trainer->settings.grad_norm_type,
-                                   &step->norm, error));
-    TH_TRY(meters_read(&trainer->model.meters, error));
-    step->loss = trainer->model.meters.loss;
+    TH_TRY(optimizer_launch_norm(&trainer->optimizer, p, error));
+    TH_TRY(meters_read_shared(meters, error));
+    step->loss = meters->loss;
+    step->bad_rank = meters->bad_rank;
+    step->norm = optimizer_norm(&trainer->optimizer, p) / step->loss_scale;
     return TH_OK;
 }
 
 static ThStatus update_weights(Trainer *trainer, const StepResult *step, ThError *error) {
     double clip = trainer->settings.clip_grad;
     double scale = clip > 0 ? fmin(1, clip / (step->norm + 1e-6)) : 1;
-    TH_TRY(optimizer_update(&trainer->optimizer, step->rates, scale, error));
-    return model_commit_buffers(&trainer->model, error);
+    note_phase(trainer, "updating the weights");
+    TH_TRY(optimizer_update(&trainer->optimizer, step->rates, scale / step->loss_scale, error));
+    return buffers_commit(&trainer->model, error);
 }
+
+/* ---- The loss scale of fp16, as PyTorch's GradScaler keeps it ---- */
+
+static bool scales_loss(const Trainer *trainer) {
+    return trainer->settings.precision == PRECISION_FP16;
+}
+
+/* Such a step is expected now and then: it is how the scale is found. */
+static bool has_overflowed(const Trainer *trainer, const StepResult *step) {
+    return scales_loss(trainer) && isfinite(step->loss) && !isfinite(step->norm);
+}
+
+static void adjust_loss_scale(Trainer *trainer, const StepResult *step) {
+    Position *position = &trainer->position;
+    if (has_overflowed(trainer, step)) {
+        position->loss_scale /= 2;
+        position->steps_at_scale = 0;
+    } else if (++position->steps_at_scale >= trainer->settings.loss_scale_interval) {
+        position->loss_scale *= 2 * position->loss_scale <= FLT_MAX ? 2 : 1;
+        position->steps_at_scale = 0;
+    }
+}
+
+/* ---- The log ---- */
 
 /* For the step after those that `progress` counts. */
 static void begin_row(Trainer *trainer, const StepResult *step) {
@@ -59,6 +109,9 @@ static void begin_row(Trainer *trainer, const StepResult *step) {
                                    [COLUMN_SAMPLES_PER_SECOND] = (double)step->samples / seconds,
                                    [COLUMN_DATA_WAIT] = step->waited / seconds};
     journal_begin_row(&trainer->journal, values, &trainer->model.meters);
+    if (scales_loss(trainer))
+        journal_set(&trainer->journal, journal_column(&trainer->journal, "loss_scale"),
+                    step->loss_scale);
 }
 
 /* ---- Guards ---- */
@@ -66,9 +119,12 @@ static void begin_row(Trainer *trainer, const StepResult *step) {
 /* Why the run must stop at this step, or "". */
 static Path reason_to_stop(const Trainer *trainer, const StepResult *step) {
     const TrainSettings *settings = &trainer->settings;
+    Path where = path_format(" on rank %lld", (long long)step->bad_rank);
     if (!isfinite(step->loss))
-        return path_format("the loss is %s, not finite", isnan(step->loss) ? "nan" : "infinite");
-    if (step->finding.message[0])
+        return path_format("the loss%s is %s, not finite",
+                           trainer->team->size > 1 && step->bad_rank >= 0 ? where.text : "",
+                           isnan(step->loss) ? "nan" : "infinite");
+    if (step->finding.message[0] && !has_overflowed(trainer, step))
         return path_format("train.check_finite stops the run");
     if (!step->is_skipped || trainer->position.skipped_in_a_row + 1 < settings->max_skipped)
         return path_format("%s", "");
@@ -103,16 +159,39 @@ static ThStatus stop_and_explain(Trainer *trainer, StepResult *step, const char 
 
 /* ---- The step ---- */
 
+ThStatus trainer_confer(Trainer *trainer, ThError *error) {
+    enum { SIGNAL, TIME_UP, SAVE_OVERDUE, WRITING, VOTES };
+    double now = clock_seconds(), minutes = trainer->settings.checkpoint.every_minutes;
+    double votes[VOTES] = {[SIGNAL] = signal_received(),
+                           [TIME_UP] =
+                               now - trainer->launched_at >= 60 * trainer->settings.max_minutes,
+                           [SAVE_OVERDUE] = minutes > 0 && now - trainer->saved_at >= 60 * minutes,
+                           [WRITING] = trainer->writer.is_writing_part};
+    TH_TRY(team_combine(trainer->team, TH_COMBINE_MAX, votes, VOTES, error));
+    trainer->consensus =
+        (Consensus){(int)votes[SIGNAL], votes[TIME_UP] > 0, votes[SAVE_OVERDUE] > 0};
+    if (votes[WRITING] == 0)
+        writer_collect_parts(&trainer->writer);
+    return TH_OK;
+}
+
 static ThStatus finish_step(Trainer *trainer, const StepResult *step, ThError *error) {
     ThProgress *progress = &trainer->progress;
     Position *position = &trainer->position;
     progress->steps_done++;
-    position->micro_batch += trainer->settings.accumulate;
+    position->micro_batch += settings_micro_batches(&trainer->settings);
     position->skipped_in_a_row = step->is_skipped ? position->skipped_in_a_row + 1 : 0;
-    ThStatus status = validation_is_due(&trainer->settings, progress)
-                          ? validation_run(&trainer->validation, progress->steps_done, error)
-                          : TH_OK;
-    bool should_save = saving_is_due(trainer);
+    if (scales_loss(trainer))
+        adjust_loss_scale(trainer, step);
+    ThStatus status = TH_OK;
+    if (validation_is_due(&trainer->settings, progress)) {
+        team_note(trainer->team, progress->steps_done, "validating");
+        status = validation_run(&trainer->validation, progress->steps_done, error);
+        trainer->is_torn = trainer->averages.is_lent;
+    }
+    if (status == TH_OK)
+        status = trainer_confer(trainer, error);
+    bool should_save = status == TH_OK && saving_is_due(trainer);
     journal_send_row(&trainer->journal, progress);
     double now = clock_seconds();
     position->elapsed += now - step->began;
@@ -124,6 +203,7 @@ static ThStatus finish_step(Trainer *trainer, const StepResult *step, ThError *e
 
 static ThStatus run_step(Trainer *trainer, ThError *error) {
     StepResult step = {.began = clock_seconds(),
+                       .loss_scale = scales_loss(trainer) ? trainer->position.loss_scale : 1,
                        .rates = optimizer_rates(&trainer->optimizer, &trainer->progress)};
     TH_TRY(take_batches(trainer, &step, error));
     TH_TRY(compute_gradients(trainer, &step, trainer->settings.check_finite, error));
@@ -131,7 +211,7 @@ static ThStatus run_step(Trainer *trainer, ThError *error) {
     Path reason = reason_to_stop(trainer, &step);
     if (reason.text[0])
         return stop_and_explain(trainer, &step, reason.text, error);
-    if (!isfinite(step.norm) && trainer->position.skipped_in_a_row == 0)
+    if (!isfinite(step.norm) && !scales_loss(trainer) && trainer->position.skipped_in_a_row == 0)
         message(
             TH_WARNING,
             "step %lld is skipped: its gradient is not finite; train.check_finite would say where",

@@ -203,7 +203,8 @@ static void take_step(Takeover *t) {
         note(&t->left, "the step, as the file has none");
         return;
     }
-    trainer->position.micro_batch = trainer->progress.steps_done * trainer->settings.accumulate;
+    trainer->position.micro_batch =
+        trainer->progress.steps_done * settings_micro_batches(&trainer->settings);
     note(&t->taken,
          path_format("step %lld%s", (long long)trainer->progress.steps_done, source).text);
 }
@@ -248,16 +249,23 @@ static ThStatus take_averages(Takeover *t, ThError *error) {
 
 static ThStatus take_all(Takeover *t, const char *path, ThError *error) {
     static const char *const scale_keys[] = {"scaler/scale", "grad_scaler/scale", NULL};
-    double scale;
+    static const char *const tracker_keys[] = {"scaler/_growth_tracker",
+                                               "grad_scaler/_growth_tracker", NULL};
+    double scale, steps;
     TH_TRY(tensor_file_open(&t->file, path, error));
     TH_TRY(tensor_file_open(&t->weights, path, error));
     TH_TRY(tensor_file_select_weights(&t->weights, t->trainer->settings.init_key, error));
     note(&t->taken, "the weights");
     TH_TRY(take_optimizer(t, error));
     take_step(t);
-    if (find_first_number(&t->file, scale_keys, &scale)) {
+    if (find_first_number(&t->file, scale_keys, &scale) && scale > 0) {
         t->trainer->position.loss_scale = scale;
-        note(&t->taken, path_format("the loss scale %g", scale).text);
+        if (find_first_number(&t->file, tracker_keys, &steps))
+            t->trainer->position.steps_at_scale = (int64_t)steps;
+        bool is_used = t->trainer->settings.precision == PRECISION_FP16;
+        note(is_used ? &t->taken : &t->left,
+             path_format("the loss scale %g%s", scale, is_used ? "" : ", which only fp16 uses")
+                 .text);
     }
     TH_TRY(take_averages(t, error));
     note(&t->left, "its order of the data, its random state, and its rates and schedule, which "

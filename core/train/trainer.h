@@ -16,12 +16,20 @@ typedef struct Position {
     int64_t micro_batch; /* the next one: the whole of the data's position */
     int64_t skipped_in_a_row;
     double elapsed;
-    double loss_scale; /* carried along for runs that use one */
+    double loss_scale;      /* used under fp16 only */
+    int64_t steps_at_scale; /* without an overflow */
     Best best;
 } Position;
 
+/* What the ranks decide together between two steps. */
+typedef struct Consensus {
+    int signal; /* that any of them has received, or 0 */
+    bool is_time_up, is_save_overdue;
+} Consensus;
+
 typedef struct Trainer {
     Host *host;
+    Team *team;
     TrainSettings settings;
     Source source;
     Model model;
@@ -33,6 +41,8 @@ typedef struct Trainer {
 
     ThProgress progress;
     Position position;
+    double launched_at;
+    Consensus consensus;
     bool is_torn; /* a failure left a state that should not become a checkpoint */
     Loader loader;
     Batch *batches; /* of one step; before training, the first holds one to plan with */
@@ -48,7 +58,7 @@ typedef struct Trainer {
 /* Checks the config, the data and the model. Takes no device memory and writes no file. Without
  * data it can only be planned with. A trainer must not move. Call trainer_close whatever the
  * result. */
-ThStatus trainer_open(Trainer *trainer, Host *host, bool has_data, ThError *error);
+ThStatus trainer_open(Trainer *trainer, Host *host, Team *team, bool has_data, ThError *error);
 /* Takes the rest of the memory once the model has its weights. */
 ThStatus trainer_allocate(Trainer *trainer, int64_t arena_bytes, int64_t staging_bytes,
                           ThError *error);
@@ -56,11 +66,14 @@ void trainer_close(Trainer *trainer);
 
 /* ---- step.c ---- */
 
+/* All ranks. Sets `consensus`, as each step does at its end. */
+ThStatus trainer_confer(Trainer *trainer, ThError *error);
 ThStatus trainer_step(Trainer *trainer, ThError *error);
 
 /* ---- state.c ---- */
 
-/* All of the run's state, as it is between two steps. Call bundle_free whatever the result. */
+/* All of the run's state, as it is between two steps, before bundle_keep_own. Call bundle_free
+ * whatever the result. */
 ThStatus state_bundle(Trainer *trainer, Bundle *bundle, ThError *error);
 /* The weights alone, into a model that has its memory; then, after trainer_allocate, all else. */
 ThStatus state_load_weights(Trainer *trainer, const Manifest *manifest, ThError *error);
@@ -71,7 +84,7 @@ ThStatus state_load_rest(Trainer *trainer, const Manifest *manifest, ThError *er
 /* After trainer_allocate: the step, the optimizer's state and more from a PyTorch checkpoint. */
 ThStatus state_take_over(Trainer *trainer, const char *path, ThError *error);
 
-/* ---- saving.c ---- */
+/* ---- saving.c. All ranks save together ---- */
 
 ThStatus saving_check_settings(const Trainer *trainer, ThError *error);
 /* Whether a checkpoint may fall due before the run ends. */
@@ -84,7 +97,8 @@ void save_in_passing(Trainer *trainer);
 ThStatus save_now(Trainer *trainer, ThError *error);
 /* The state before the step under way, and that step's batches, as "failure-<step>". */
 ThStatus save_failure(Trainer *trainer, Path *folder, ThError *error);
-ThStatus save_final_weights(const Trainer *trainer, ThError *error);
+/* After save_now, which says by `is_saved` whether it worked. */
+ThStatus save_final_weights(const Trainer *trainer, bool is_saved, ThError *error);
 
 /* ---- run.c ---- */
 

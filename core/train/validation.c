@@ -132,11 +132,17 @@ static ThStatus validate_weights(Validation *validation, int64_t weights, int64_
 }
 
 ThStatus validation_run(Validation *validation, int64_t steps_done, ThError *error) {
+    const Model *model = validation->averages->model;
     TH_TRY(validate_weights(validation, -1, steps_done, error));
     for (int64_t weights = 0; weights < weights_end(validation); weights++) {
         TH_TRY(averages_lend(validation->averages, weights, error));
         ThStatus status = validate_weights(validation, weights, steps_done, error);
-        averages_take_back(validation->averages, weights);
+        ThError second;
+        if (status == TH_OK)
+            status = averages_take_back(validation->averages, weights, error);
+        else if (model_ranks(model) == 1 || model->sharding.has_shared_failure)
+            averages_take_back(validation->averages, weights,
+                               &second); /* so that it can be saved */
         TH_TRY(status);
     }
     return TH_OK;

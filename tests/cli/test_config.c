@@ -67,7 +67,7 @@ static void bad_settings_are_refused(void **state) {
         {"--set optimizer.groups.0.match=* --set optimizer.groups.0.freeze=y", "nothing to train"},
         {"--set train.steps=1 --set train.epochs=1", "both steps and epochs"},
         {"--set device=tpu", "device: plugin not found"},
-        {"--set train.precision=bf16", "fp32 only"},
+        {"--set train.precision=fp8", "fp32|bf16|fp16"},
         {"--set train.init=none.safetensors", "none.safetensors: No such file"},
         {"--set dataset.values=[]", "the dataset is empty"},
         {"--set model.plugin=dit",

@@ -8,13 +8,17 @@
 #define REFERENCE TEST_SOURCE_DIR "/tests/reference/optim/interval-average"
 #define FACTS "{\"classes\": \"3\"}"
 
-static void write_weights(const char *folder, const char *name, ThArray weight, int64_t count) {
+static FileRecord write_weights(const char *folder, const char *name, ThArray weight,
+                                int64_t count) {
     TensorToWrite tensors[] = {{"w", weight}, {"count", {&count, TH_I64, TH_SCALAR_SHAPE}}};
     json_t *metadata = json_pack("{s:s}", "trainhost.facts", FACTS);
     EXPECT_OK(folder_make(folder, &error));
     EXPECT_OK(tensor_file_write(path_format("%s/%s.safetensors", folder, name).text,
                                 &(TensorSource){tensors, 2, .metadata = metadata}, &error));
     json_decref(metadata);
+    FileRecord record;
+    EXPECT_OK(manifest_measure(folder, path_format("%s.safetensors", name).text, &record, &error));
+    return record;
 }
 
 /* The weight after a step is the step itself, and the running mean takes it in every 10. */
@@ -22,15 +26,19 @@ static void write_checkpoint(const char *run, int step, bool is_pruned) {
     Path folder = checkpoint_path(run, step);
     float weight = (float)step, ema = -weight;
     double mean = (step - step % 10 + 10) / 2.0;
-    write_weights(folder.text, "model-running_mean", (ThArray){&mean, TH_F64, TH_SHAPE(1)}, step);
+    FileRecord files[3] = {0};
+    files[0] = write_weights(folder.text, "model-running_mean",
+                             (ThArray){&mean, TH_F64, TH_SHAPE(1)}, step);
     if (!is_pruned) {
-        write_weights(folder.text, "model", (ThArray){&weight, TH_F32, TH_SHAPE(1)}, step);
-        write_weights(folder.text, "model-ema", (ThArray){&ema, TH_F32, TH_SHAPE(1)}, step);
+        files[1] =
+            write_weights(folder.text, "model", (ThArray){&weight, TH_F32, TH_SHAPE(1)}, step);
+        files[2] =
+            write_weights(folder.text, "model-ema", (ThArray){&ema, TH_F32, TH_SHAPE(1)}, step);
     }
     json_t *root =
         json_pack("{s:i, s:{s:[{s:s, s:i}, {s:s, s:i}]}}", "step", step, "config", "averaging",
                   "plugin", "ema", "every", 1, "plugin", "running_mean", "every", 10);
-    EXPECT_OK(manifest_write(folder.text, root, &error));
+    EXPECT_OK(manifest_write(folder.text, root, files, TH_COUNT(files), &error));
     json_decref(root);
 }
 

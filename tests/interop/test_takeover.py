@@ -82,13 +82,18 @@ def resume():
 def test_training_goes_on_as_in_pytorch(tmp_path, plugin):
     weights, mean = train_in_pytorch(tmp_path, plugin, by_decay)
     said = resume()
-    assert "the optimizer's state for 8 parameters; step 4; the loss scale 512; model_avg" in said
-    assert "not taken over: ema" in said
+    assert "the optimizer's state for 8 parameters; step 4; model_avg" in said
+    assert "not taken over: the loss scale 512, which only fp16 uses; ema" in said
     torch.testing.assert_close(load_file(tmp_path / "run/model.safetensors"), dict(weights))
     ours = load_file(tmp_path / "run/model-running_mean.safetensors")
     torch.testing.assert_close(ours, {k: v.float() for k, v in mean.items()})
+
+
+def test_fp16_goes_on_with_the_loss_scale(tmp_path):
+    train_in_pytorch(tmp_path, "adamw", by_decay)
+    trainhost("--config run.json --resume checkpoint.pt --set train.precision=fp16")
     manifest = json.loads((tmp_path / "run/checkpoint-8/manifest.json").read_text())
-    assert manifest["loss_scale"] == 512
+    assert manifest["scaler"]["scale"] == 512
 
 
 def last_layer_first(model):

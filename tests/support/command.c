@@ -114,8 +114,12 @@ void wait_for_lines(const char *path, int64_t lines) {
 
 double printed_number(Outcome outcome, const char *key) {
     json_t *object = json_loads(outcome.out, 0, NULL);
-    bool is_there = json_is_number(json_object_get(object, key));
-    double number = json_number_value(json_object_get(object, key));
+    const char *dot = strchr(key, '.');
+    const json_t *value =
+        dot ? json_object_get(json_object_getn(object, key, (size_t)(dot - key)), dot + 1)
+            : json_object_get(object, key);
+    bool is_there = json_is_number(value);
+    double number = json_number_value(value);
     json_decref(object);
     if (!is_there)
         fail_because("no number \"%s\" in: %s", key, outcome.out);

@@ -30,7 +30,7 @@ TH_PRINTF(1, 2) Process trainhost_start(const char *format, ...);
 TH_PRINTF(1, 2) Process program_start(const char *format, ...);
 /* Returns once the file has so many lines; fails the test after a minute. */
 void wait_for_lines(const char *path, int64_t lines);
-/* A number of the JSON object that a command printed. */
+/* A number of the JSON object that a command printed; "a.b" is one within an inner object. */
 double printed_number(Outcome outcome, const char *key);
 Outcome process_wait(Process process);
 

@@ -38,7 +38,9 @@ static void open_trainer(bool in_background) {
     setenv("TRAINHOST_PLUGIN_PATH", TEST_PLUGIN_DIR ":" TEST_OWN_PLUGIN_DIR, 1);
     EXPECT_OK(host_open(&host, "run/config.json", &error));
     EXPECT_OK(host_read_settings(&host, &error));
-    EXPECT_OK(trainer_open(&trainer, &host, true, &error));
+    static Team team;
+    team = TEAM_OF_ONE;
+    EXPECT_OK(trainer_open(&trainer, &host, &team, true, &error));
     EXPECT_OK(model_allocate(&trainer.model, true, &error));
     EXPECT_OK(trainer_allocate(&trainer, 0, in_background ? 4096 : 0, &error));
 }

@@ -50,8 +50,8 @@ typedef struct ThBackend {
     /* Under mixed precision, tensors that a graph calls TH_F32 may be held as TH_BF16 or TH_F16:
      * - Products, attention and convolution get all their floating-point inputs in that type and
      *   write it too, but for attention's log-sum-exp. They sum in float32, and the outputs of a
-     *   TH_OP_MATMUL or of a weight's gradient may be TH_F32. Small products stay TH_F32
-     * throughout.
+     *   TH_OP_MATMUL or of a weight's gradient may be TH_F32. A product with TH_FULL_PRECISION is
+     * TH_F32 throughout.
      * - An activation, its gradient, RoPE and a concatenation write their first input's type. Their
      *   other inputs are of that type too, but for RoPE's angles.
      * - TH_OP_CAST goes from any of the three types to any other.

@@ -54,7 +54,8 @@ static inline ThTensor th_state_like(const ThParameter *parameter, const char *n
     return th_flatten(parameter->scope.graph->api->variable(parameter->scope, name, &state), 0);
 }
 
-/* The sum over a whole parameter of something computed on its shard. */
+/* The sum over a whole parameter of something computed on its shard. Sums that are recorded
+ * before any of them is used travel between the ranks together. */
 static inline ThTensor th_whole_sum(ThTensor x) {
     return th_unary(TH_OP_ACROSS_SHARDS, th_sum_all(x));
 }

@@ -1,0 +1,92 @@
+/* What the parts of the planner share while a plan is made. */
+#ifndef CORE_RUNTIME_PLANNER_H
+#define CORE_RUNTIME_PLANNER_H
+
+#include "runtime/plan.h"
+#include "runtime/strides.h"
+
+typedef struct Place {
+    ThView view;
+    Location location;
+} Place;
+
+#define NOWHERE ((Place){.location = {-1, 0}})
+
+typedef struct Planner {
+    Plan *plan;
+    const Graph *graph;
+    int64_t now;          /* the node being placed */
+    bool *is_live;        /* of each node */
+    bool *stays_wide;     /* of each node: a write takes its result, or a sum with it */
+    Place *places;        /* of each value */
+    int64_t *first_write; /* of each node: the first write that is due after it, counted from 1 */
+    int64_t *next_write;
+    NameMap buffer_of;         /* of each variable, by name */
+    struct Schedule *schedule; /* of a pass that several ranks make; else NULL */
+    LIST(int64_t) open_sums;   /* nodes of sums across ranks that have not travelled yet */
+    Pool scratch;
+    ThError *error;
+} Planner;
+
+/* ---- steps.c ---- */
+
+/* This pointer lasts until the next buffer is made. */
+static inline Buffer *buffer_at(const Planner *p, Location location) {
+    return &p->plan->buffers.items[location.buffer];
+}
+
+ThStatus new_place(Planner *p, ThDtype dtype, ThShape shape, Place *place);
+/* All that the graph sees of it. */
+ThStatus place_variable(Planner *p, Variable *variable, Place *place);
+/* Elements of a dense place, from `first` on, in the given shape. */
+Place place_within(Place whole, int64_t first, ThShape shape);
+
+/* `operands` are the node's inputs, then its outputs. */
+ThStatus add_step(Planner *p, const Node *node, Place *operands, int64_t output_count);
+/* A one-output op that the graph does not have, under the name and in the region of `cause`. */
+ThStatus add_own_step(Planner *p, const Node *cause, Node op, Place *operands);
+/* Converts too. */
+ThStatus add_copy(Planner *p, const Node *cause, Place from, Place to);
+/* Replaces the place with a dense copy of the given type. */
+ThStatus copy_as(Planner *p, const Node *cause, ThDtype dtype, Place *place);
+/* The step that begins a transfer, or the one that awaits it. */
+ThStatus add_transfer(Planner *p, Transfer *transfer, bool awaits, Place send, Place receive);
+
+/* ---- writes.c ---- */
+
+ThStatus schedule_writes(Planner *p);
+ThStatus place_due_writes(Planner *p);
+
+/* ---- precision.c ---- */
+
+ThStatus precision_begin(Planner *p);
+/* Gives the inputs the types that the op is to compute with. `*narrows` tells whether it writes
+ * 16-bit values. */
+ThStatus precision_of_inputs(Planner *p, const Node *node, Place *inputs, bool *narrows);
+/* The type that holds an output of an op that narrows. */
+ThDtype precision_of_output(const Planner *p, const Node *node, int64_t index);
+/* After the step of an op that narrows. */
+ThStatus precision_round_outputs(Planner *p, const Node *node);
+bool is_narrow_type(ThDtype dtype);
+
+/* ---- collectives.c ---- */
+
+/* For a pass that several ranks make, once the graph's `zero` has its place. */
+ThStatus collectives_begin(Planner *p);
+/* If the place lies in a weight that ranks hold in parts, moves it to a gathered copy. */
+ThStatus collectives_resolve(Planner *p, Place *place);
+/* Where a pass writes a gradient that ranks hold in parts. */
+ThStatus collectives_place_gradient(Planner *p, const Variable *gradient, Place *place);
+/* After the write of any gradient of a unit. */
+ThStatus collectives_note_gradient(Planner *p, const Variable *gradient);
+ThStatus collectives_end(Planner *p);
+void collectives_free(Planner *p);
+
+/* ---- sums.c ---- */
+
+/* For each node, before it is placed. `*is_taken` if it is a sum across ranks, placed later. */
+ThStatus sums_meet_node(Planner *p, bool *is_taken);
+/* Before a value is used. */
+ThStatus sums_provide(Planner *p, ThTensor value);
+
+#endif

@@ -1,0 +1,101 @@
+/* When a plan carries out the graph's writes, and whether it needs a copy for that. */
+#include "runtime/planner.h"
+
+/* A write is due once its value exists and nothing is left to read the variable's old one. */
+ThStatus schedule_writes(Planner *p) {
+    const Graph *graph = p->graph;
+    int64_t *last_use = POOL_NEW(&p->scratch, int64_t, graph->nodes.count);
+    NameMap last_read = {0}; /* where names are shared, the later read only delays a write */
+    bool has_memory = last_use != NULL;
+    for (int64_t i = graph->nodes.count - 1; has_memory && i >= 0; i--) {
+        const Node *node = &graph->nodes.items[i];
+        const ThTensor *read = node->defined_as ? node->defined_as : node->inputs;
+        int64_t count = node->defined_as ? TH_MAX_OUTPUTS : node->input_count;
+        int64_t until = node_is_view(node) || node->defined_as ? th_max_int(last_use[i], i) : i;
+        for (int64_t j = 0; p->is_live[i] && j < count; j++)
+            if (th_present(read[j]) && last_use[value_of(read[j])->node] < until)
+                last_use[value_of(read[j])->node] = until;
+        if (node->variable && last_use[i] > name_map_find(&last_read, node->variable->name))
+            has_memory = name_map_put(&last_read, node->variable->name, last_use[i]);
+    }
+    for (int64_t i = 0; has_memory && i < graph->writes.count; i++) {
+        const Write *write = &graph->writes.items[i];
+        int64_t due = th_max_int(value_of(write->value)->node,
+                                 name_map_find(&last_read, write->target->name));
+        p->next_write[i] = p->first_write[due];
+        p->first_write[due] = i + 1;
+    }
+    name_map_free(&last_read);
+    return has_memory ? TH_OK : th_out_of_memory(p->error);
+}
+
+/* Whether the step reads that buffer only element for element, so that it may overwrite it. */
+static bool may_overwrite(const Step *step, int64_t buffer) {
+    ThOpCode op = step->call.op;
+    bool is_safe = th_op_is_elementwise(op) || op == TH_OP_LERP || op == TH_OP_ADAMW;
+    for (int32_t i = 0; i < step->call.input_count; i++)
+        if (step->locations[i].buffer == buffer)
+            is_safe &= step->locations[i].byte_offset == 0 && th_view_is_dense(&step->views[i]) &&
+                       th_shape_equal(&step->views[i].shape, &step->call.outputs[0].shape);
+    return is_safe;
+}
+
+/* Whether the value is all of a buffer that could as well lie where the target does. */
+static bool is_free_result(const Planner *p, const Place *value, const Place *target) {
+    const Buffer *source = buffer_at(p, value->location);
+    return !source->variable && !source->is_feed && source->outer < 0 && source->first_step >= 0 &&
+           value->view.dtype == target->view.dtype && th_view_is_dense(&value->view) &&
+           source->bytes == th_shape_count(&target->view.shape) * th_dtype_size(target->view.dtype);
+}
+
+/* Whether the step that makes the value can put it straight into the variable. */
+static bool can_write_directly(const Planner *p, const Place *value, const Place *target) {
+    const Buffer *source = buffer_at(p, value->location), *old = buffer_at(p, target->location);
+    if (!is_free_result(p, value, target))
+        return false;
+    const Step *maker = &p->plan->steps.items[source->first_step];
+    return old->last_step < source->first_step ||
+           (old->last_step == source->first_step && may_overwrite(maker, target->location.buffer));
+}
+
+/* A gradient on its way to other ranks is made in its place among those of its unit. */
+static ThStatus place_to_scatter(Planner *p, const Write *write, Place value) {
+    Place target;
+    TH_TRY(collectives_place_gradient(p, write->target, &target));
+    if (!is_free_result(p, &value, &target))
+        return add_copy(p, node_of(write->value), value, place_within(target, 0, value.view.shape));
+    Buffer *source = buffer_at(p, value.location), *unit = buffer_at(p, target.location);
+    source->outer = target.location.buffer;
+    source->offset = target.location.byte_offset;
+    if (unit->first_step < 0 || source->first_step < unit->first_step)
+        unit->first_step = source->first_step;
+    return TH_OK;
+}
+
+static ThStatus place_in_variable(Planner *p, const Write *write, Place value) {
+    Place target;
+    TH_TRY(place_variable(p, write->target, &target));
+    if (!can_write_directly(p, &value, &target))
+        return add_copy(p, node_of(write->value), value, place_within(target, 0, value.view.shape));
+    Buffer *source = buffer_at(p, value.location);
+    source->variable = write->target;
+    source->offset = buffer_at(p, target.location)->offset;
+    return TH_OK;
+}
+
+ThStatus place_due_writes(Planner *p) {
+    for (int64_t number = p->first_write[p->now]; number; number = p->next_write[number - 1]) {
+        const Write *write = &p->graph->writes.items[number - 1];
+        bool is_exchanged = p->schedule && write->target->unit;
+        TH_TRY(sums_provide(p, write->value));
+        Place value = p->places[write->value.id];
+        TH_TRY(is_exchanged && write->target->holding == HOLDS_OWN_PART
+                   ? place_to_scatter(p, write, value)
+                   : place_in_variable(p, write, value));
+        if (!LIST_PUSH(p->plan->targets, write->target))
+            return th_out_of_memory(p->error);
+        if (is_exchanged)
+            TH_TRY(collectives_note_gradient(p, write->target));
+    }
+    return TH_OK;
+}
