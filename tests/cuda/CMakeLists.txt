@@ -2,6 +2,7 @@
 enable_language(CXX)
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_FLAGS_RELEASE "-O1")
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/..)
 set(backend ${PROJECT_SOURCE_DIR}/plugins/backends/cuda)
 set(stand_in_dir ${emulated_dir}/lib)
 
@@ -11,6 +12,13 @@ set_target_properties(cuda_emulator PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${stand_
 target_include_directories(cuda_emulator SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 target_include_directories(cuda_emulator PUBLIC .)
 target_link_libraries(cuda_emulator PUBLIC Trainhost::sdk Threads::Threads)
+
+add_library(emulated_cublaslt SHARED cublaslt.c ${PROJECT_SOURCE_DIR}/core/formats/convert.c)
+set_target_properties(emulated_cublaslt PROPERTIES OUTPUT_NAME cublasLt
+  SOVERSION ${CUDAToolkit_VERSION_MAJOR} LIBRARY_OUTPUT_DIRECTORY ${stand_in_dir})
+target_include_directories(emulated_cublaslt PRIVATE ${PROJECT_SOURCE_DIR}/core)
+target_compile_options(emulated_cublaslt PRIVATE -ftree-vectorize)
+target_link_libraries(emulated_cublaslt PRIVATE cuda_emulator)
 
 # Compiles the target's .cu files as C++. A misaligned access or an index beyond an array traps.
 function(emulate_kernels target)
@@ -36,6 +44,7 @@ endfunction()
 
 file(GLOB sources CONFIGURE_DEPENDS ${backend}/*.c ${backend}/kernels/*.cu)
 add_emulated_plugin(cuda SOURCES ${sources} LIBRARIES ${CMAKE_DL_LIBS})
+add_dependencies(emulated_cuda_plugin emulated_cublaslt)
 
 file(GLOB programs CONFIGURE_DEPENDS test_*.c)
 foreach(source IN LISTS programs)

@@ -46,7 +46,7 @@ static ThStatus compare(const Numbers *actual, const Numbers *expected, Accuracy
 static ThStatus compare_bits(const Numbers *a, const Numbers *b, ThError *error) {
     bool same = a->count == b->count &&
                 (!a->count || !memcmp(a->values, b->values, (size_t)a->count * sizeof(double)));
-    return same ? TH_OK : th_fail(error, "its bits depend on the number of threads");
+    return same ? TH_OK : th_fail(error, "its bits depend on the number or the order of threads");
 }
 
 static ThStatus within(const char *what, int number, ThStatus status, ThError *error) {
@@ -177,7 +177,7 @@ static ThStatus run_everywhere(Trial *trial, Rigs *rigs, ThError *error) {
     TH_TRY(trial_run(trial, &rigs->tested[0], true, error));
     TH_TRY(compare_trials(trial, &expected, error));
     Trial single_threaded = *trial;
-    for (int i = 1; i < THREAD_COUNTS; i++) {
+    for (int i = 1; i < rigs->count; i++) {
         TH_TRY(trial_run(trial, &rigs->tested[i], true, error));
         TH_TRY(compare_trial_bits(trial, &single_threaded, error));
     }

@@ -9,6 +9,7 @@ enum { THREAD_COUNTS = 3 };
 typedef struct Rigs {
     Rig reference;
     Rig tested[THREAD_COUNTS]; /* one back end with 1, 2 and 3 threads */
+    int count; /* of those in use; an emulated GPU runs the second one's threads in reverse */
 } Rigs;
 
 typedef ThStatus Check(const Case *test, Rigs *rigs, ThError *error);

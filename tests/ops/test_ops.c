@@ -64,8 +64,10 @@ static void reference_gradients_match_finite_differences(void **state) {
 
 static void open_tested(const Backend *backend) {
     require_plugin(backend->device);
-    for (int i = 0; i < THREAD_COUNTS; i++) {
+    rigs.count = strcmp(backend->device, "cpu") != 0 ? 2 : THREAD_COUNTS;
+    for (int i = 0; i < rigs.count; i++) {
         ThError error;
+        setenv("EMULATED_CUDA_ORDER", i % 2 ? "descending" : "ascending", 1);
         ThStatus status =
             rig_open(&rigs.tested[i], backend->device, backend->setting, i + 1, &error);
         if (status == TH_BAD_INPUT && backend->excuse && strstr(error.message, backend->excuse))
@@ -138,6 +140,8 @@ int main(void) {
         BACKEND("cpu_portable", "cpu", "backend.isa=portable"),
         BACKEND("cpu_avx2", "cpu", "backend.isa=avx2", "this processor has no"),
         BACKEND("cpu_avx512", "cpu", "backend.isa=avx512", "this processor has no"),
+        BACKEND("cuda_emulated", EMULATED_CUDA),
+        BACKEND("cuda", "cuda", NULL, "NVIDIA driver"),
     };
     ThError error;
     int failures = rig_open(&rigs.reference, "reference", NULL, 1, &error);

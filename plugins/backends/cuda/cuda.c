@@ -83,7 +83,8 @@ static ThStatus start(void *self, const ThHost *host, ThError *error) {
     TH_TRY(gpu_check(cudaStreamCreateWithFlags(&gpu->stream, cudaStreamNonBlocking),
                      "making a stream", error));
     TH_TRY(memory_start(gpu, error));
-    return TH_OK;
+    TH_TRY(updates_start(gpu, error));
+    return products_start(gpu, error);
 }
 
 static void stop(void *self) {
@@ -92,6 +93,8 @@ static void stop(void *self) {
         return;
     (void)cudaSetDevice(gpu->index);
     (void)cudaStreamSynchronize(gpu->stream);
+    products_stop(gpu);
+    updates_stop(gpu);
     memory_stop(gpu);
     (void)cudaStreamDestroy(gpu->stream);
 }

@@ -40,7 +40,7 @@ typedef struct Gpu {
     const struct Op *collecting; /* the op that has launches yet to start, or NULL */
     struct Blas *blas;
     struct Updates *updates;
-    struct HeldLinear *held_linear;
+    struct Products *products;
     /* Of collected launches that were started by a call which cannot report it. */
     ThStatus late_status;
     ThError late_error;
@@ -58,9 +58,18 @@ typedef struct Op {
     bool (*accepts)(const Gpu *gpu, const ThCall *call);
     /* Set by ops whose launches may be collected: starts them. Called before any other work. */
     ThStatus (*flush)(Gpu *gpu, ThError *error);
+    /* Optional, beside `flush`: takes over the launch of another op that comes next. */
+    bool (*joins)(const Gpu *gpu, const ThCall *next);
 } Op;
 
-extern const Op elementwise_op, concat_op, random_op; /* kernels/elementwise.cu */
+extern const Op elementwise_op, concat_op, random_op;  /* kernels/elementwise.cu */
+extern const Op reduce_op;                             /* kernels/reduce.cu */
+extern const Op gather_op, scatter_add_op, argsort_op; /* kernels/indexing.cu */
+extern const Op softmax_op, rope_op;                   /* kernels/rows.cu */
+extern const Op grouped_op;                            /* kernels/norms.cu */
+extern const Op attention_op;                          /* kernels/attention.cu */
+extern const Op product_op;                            /* products.c */
+extern const Op sum_squares_op, lerp_op, adamw_op;     /* updates.c */
 
 /* ---- cuda.c ---- */
 
@@ -94,6 +103,32 @@ ThStatus ops_prepare(void *self, const ThCall *call, ThPrepared *prepared, ThErr
 ThStatus ops_launch(Gpu *gpu, const Op *op, const ThCall *call, ThError *error);
 /* Starts the launches that have been collected. */
 ThStatus ops_flush(Gpu *gpu, ThError *error);
+
+/* ---- products.c ---- */
+
+ThStatus products_start(Gpu *gpu, ThError *error);
+void products_stop(Gpu *gpu);
+/* Queues out [..., m, n] = a [..., m, k] @ b [..., k, n], with any strides. It is fast where each
+ * matrix is dense along one axis, and `out` along its last. */
+ThStatus product_start(Gpu *gpu, const ThView *out, const ThView *a, const ThView *b,
+                       ThError *error);
+
+/* ---- updates.c ---- */
+
+ThStatus updates_start(Gpu *gpu, ThError *error);
+void updates_stop(Gpu *gpu);
+
+/* ---- kernels/reduce.cu ---- */
+
+/* Queues the sum over `count` axes from `axis` on. Those axes of x must have even strides, as must
+ * the ones before and the ones after. Without a workspace, a long sum is not shared among blocks.
+ */
+void sum_start(Gpu *gpu, const ThView *out, const ThView *x, int64_t axis, int64_t count,
+               void *workspace);
+int64_t sum_workspace_bytes(const ThView *x, int64_t axis, int64_t count);
+
+/* The same as product_start for any types, slowly. It may add to `out`. */
+void plain_product_start(Gpu *gpu, const ThView *out, const ThView *a, const ThView *b, bool adds);
 
 /* ---- kernels/elementwise.cu ---- */
 

@@ -3,10 +3,29 @@
 
 static const Op *find_op(ThOpCode code) {
     switch (code) {
+    case TH_OP_SUM:
+    case TH_OP_MAX:
+    case TH_OP_ARGMAX: return &reduce_op;
+    case TH_OP_MATMUL:
+    case TH_OP_LINEAR: return &product_op;
     case TH_OP_CONCAT: return &concat_op;
+    case TH_OP_GATHER: return &gather_op;
+    case TH_OP_SCATTER_ADD: return &scatter_add_op;
+    case TH_OP_ARGSORT: return &argsort_op;
     case TH_OP_RANDOM: return &random_op;
     case TH_OP_ACTIVATION:
     case TH_OP_ACTIVATION_GRAD: return &elementwise_op;
+    case TH_OP_SOFTMAX: return &softmax_op;
+    case TH_OP_NORM:
+    case TH_OP_NORM_GRAD:
+    case TH_OP_GATED:
+    case TH_OP_GATED_GRAD: return &grouped_op;
+    case TH_OP_ROPE: return &rope_op;
+    case TH_OP_ATTENTION:
+    case TH_OP_ATTENTION_GRAD: return &attention_op;
+    case TH_OP_SUM_SQUARES: return &sum_squares_op;
+    case TH_OP_LERP: return &lerp_op;
+    case TH_OP_ADAMW: return &adamw_op;
     default: return th_op_is_elementwise(code) ? &elementwise_op : NULL;
     }
 }
@@ -52,6 +71,8 @@ ThStatus ops_flush(Gpu *gpu, ThError *error) {
 }
 
 ThStatus ops_launch(Gpu *gpu, const Op *op, const ThCall *call, ThError *error) {
+    if (gpu->collecting && gpu->collecting->joins && gpu->collecting->joins(gpu, call))
+        op = gpu->collecting;
     if (gpu->collecting != op)
         TH_TRY(ops_flush(gpu, error));
     gpu->collecting = op->flush ? op : NULL;

@@ -31,6 +31,59 @@ static inline void require_dense_unless(bool usable, int input, ThPrepared *prep
         prepared->dense_inputs |= (uint64_t)1 << input;
 }
 
+static inline ThView dense_view(void *data, ThDtype dtype, ThShape shape) {
+    ThView view = {data, dtype, shape, {0}};
+    for (int64_t axis = 0; axis < shape.rank; axis++)
+        view.strides[axis] = th_shape_span(&shape, axis + 1, shape.rank);
+    return view;
+}
+
+/* The addresses from a view's first byte to past its last. */
+typedef struct Range {
+    uintptr_t start, end;
+} Range;
+
+static inline Range view_range(const ThView *view) {
+    int64_t last = 0;
+    for (int64_t axis = 0; axis < view->shape.rank; axis++)
+        last += (view->shape.dims[axis] - 1) * view->strides[axis];
+    int64_t bytes = view_count(view) ? (last + 1) * th_dtype_size(view->dtype) : 0;
+    Range range = {(uintptr_t)view->data, (uintptr_t)view->data + (uintptr_t)bytes};
+    return range;
+}
+
+static inline bool ranges_overlap(Range a, Range b) {
+    return a.start < b.end && b.start < a.end;
+}
+
+/* ---- A view as [outer, size, inner], around some of its axes ---- */
+
+typedef struct Around {
+    int64_t outer, size, inner;
+    int64_t outer_stride, stride, inner_stride; /* -1 where the axes have no even stride */
+} Around;
+
+static inline Around view_around(const ThView *view, int64_t axis, int64_t count) {
+    const ThShape *shape = &view->shape;
+    int64_t end = axis + count;
+    Around around = {th_shape_span(shape, 0, axis),
+                     th_shape_span(shape, axis, end),
+                     th_shape_span(shape, end, shape->rank),
+                     0,
+                     0,
+                     0};
+    if (view_count(view)) {
+        around.outer_stride = th_view_run_stride(view, 0, axis);
+        around.stride = th_view_run_stride(view, axis, end);
+        around.inner_stride = th_view_run_stride(view, end, shape->rank);
+    }
+    return around;
+}
+
+static inline bool is_even(Around around) {
+    return around.outer_stride >= 0 && around.stride >= 0 && around.inner_stride >= 0;
+}
+
 /* ---- Walking several views of one shape ---- */
 
 enum { MOST_WALKED = 4 };

@@ -53,6 +53,10 @@ template <class T> static inline T __shfl_xor_sync(unsigned mask, T value, int f
     return __shfl_sync(mask, value, (int)(thread % 32) ^ flipped);
 }
 
+template <class T> static inline void __stwb(T *address, T value) {
+    *address = value;
+}
+
 template <class T> static inline T atomicAdd(T *address, T value) {
     T old = *address;
     *address = old + value;

@@ -6,6 +6,8 @@
 #include "internal.h"
 
 enum { PAGE = 4096, GUARD = 256, GARBAGE = 0xff, GUARD_BYTE = 0xfe, MOST_BLOCKS = 4096 };
+/* Each page in use makes opening and closing slower, and a library's workspace has thousands. */
+enum { TOO_LARGE_TO_SPOIL = 32 << 20 };
 
 static const size_t RANGE_BYTES = (size_t)1 << 36;
 
@@ -90,7 +92,7 @@ cudaError_t cudaMalloc(void **memory, size_t bytes) {
     memory_open();
     ASAN_UNPOISON_MEMORY_REGION(gap, with_guards(bytes));
     memset(gap, GUARD_BYTE, GUARD);
-    memset(*memory, GARBAGE, bytes);
+    memset(*memory, GARBAGE, bytes < TOO_LARGE_TO_SPOIL ? bytes : PAGE);
     memset(gap + GUARD + bytes, GUARD_BYTE, GUARD);
     ASAN_POISON_MEMORY_REGION(gap, with_guards(bytes));
     ASAN_UNPOISON_MEMORY_REGION(*memory, bytes);

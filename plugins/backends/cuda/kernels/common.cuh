@@ -15,7 +15,8 @@
 constexpr int BLOCK = 256, WARP = 32;
 constexpr unsigned ALL_LANES = 0xffffffffu;
 
-#define KERNEL static __global__ void __launch_bounds__(BLOCK)
+/* Asking for two blocks on a multiprocessor, and no more, stops ptxas from spilling to fit more. */
+#define KERNEL static __global__ void __launch_bounds__(BLOCK, 2)
 #define DEVICE static __device__ __forceinline__
 /* A struct argument that is read where it lies, and not copied to each thread. */
 #define IN_PLACE const __grid_constant__
@@ -150,10 +151,12 @@ DEVICE Pack load_floats(const float *from, int count, int64_t stride = 1) {
     return pack;
 }
 
+/* To global memory. __stwb is an ordinary store, but one that nvcc cannot split up to share code
+ * with the other branch. */
 DEVICE void store_floats(float *to, const Pack &pack, int count, int64_t stride = 1) {
     if (is_whole(to, count, stride)) {
-        ((float4 *)to)[0] = {pack.at[0], pack.at[1], pack.at[2], pack.at[3]};
-        ((float4 *)to)[1] = {pack.at[4], pack.at[5], pack.at[6], pack.at[7]};
+        __stwb((float4 *)to, float4{pack.at[0], pack.at[1], pack.at[2], pack.at[3]});
+        __stwb((float4 *)to + 1, float4{pack.at[4], pack.at[5], pack.at[6], pack.at[7]});
     } else {
         EACH (i)
             if (i < count)
@@ -195,7 +198,7 @@ DEVICE void store_pack(Tensor tensor, int64_t offset, const Pack &pack, int coun
         pairs[i] = narrow_pair(pack.at[2 * i], pack.at[2 * i + 1], tensor.dtype);
     }
     if (is_whole(to, count, stride)) {
-        *(uint4 *)to = {pairs[0], pairs[1], pairs[2], pairs[3]};
+        __stwb((uint4 *)to, uint4{pairs[0], pairs[1], pairs[2], pairs[3]});
     } else {
         EACH (i)
             if (i < count)
