@@ -272,7 +272,7 @@ static void csv_is_read_however_it_was_saved(void **state) {
         if (i < TH_COUNT(texts))
             write_text("a.csv", texts[i]);
         else
-            write_bytes("a.csv", u"\ufeffFp1\tCz\r\n1.5\t-2\r\n0.25\t1000", 2 * 26);
+            write_bytes("a.csv", u"\ufeffFp1\tCz\r\n1.5\t-2\r\n0.25\t1000", 26 * sizeof u'F');
         const Batch *seen = inspect("a.csv");
         assert_int_equal(seen->fields.count, 2);
         ASSERT_CHANNEL(seen, "Fp1", 1.5, 0.25);

@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 import torch
 from peers import trainhost
+from PIL import Image
 from safetensors.numpy import load_file
+from torchvision.transforms.functional import center_crop, resize
 
 SHARED = Path(__file__).resolve().parents[3] / "shared/data"
 NAMES = ["Fp1", "Cz", "O2"]
@@ -124,3 +126,14 @@ def test_the_dictionary_as_the_original_prepares_it(zipped):
     assert batch["label"].tolist() == [0, 1, 2]
     assert batch["image_valid"].tolist() == [True, False, True]
     np.testing.assert_array_equal(batch["image_features"][2], features["n1_7"].float())
+
+
+@pytest.mark.parametrize("size", [(500, 375), (333, 500), (160, 120)])
+def test_pictures_as_torchvision_prepares_them(size):
+    np.save("a.npy", noise(2, 8))
+    blotches = np.random.default_rng(0).integers(0, 256, (30, 40, 3), dtype=np.uint8)
+    picture = Image.fromarray(blotches).resize(size)
+    picture.save("a.png")
+    ours = first_batch(1, path="a.npy", length=8, images=".")["image"][0]
+    theirs = np.asarray(center_crop(resize(picture, 232), 224))
+    assert np.abs(ours.astype(int) - theirs).max() <= 1

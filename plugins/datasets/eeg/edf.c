@@ -103,18 +103,18 @@ static ThStatus read_signals(Edf *edf, ThError *error) {
     if (!(edf->signal_blocks = malloc((size_t)bytes + 1)))
         return th_out_of_memory(error);
     TH_TRY(file_read(&edf->file, BLOCK_BYTES, edf->signal_blocks, bytes, error));
-    const char *without_unit = NULL;
+    int64_t without_unit = -1;
     for (int64_t i = 0; i < recording->channel_count; i++) {
         const char *label = recording->channels[i].label;
         bool has_unit = true;
         TH_TRY(th_within(label, read_signal(edf, i, &has_unit, error), error));
-        without_unit = without_unit || has_unit ? without_unit : label;
+        without_unit = without_unit < 0 && !has_unit ? i : without_unit;
     }
-    if (without_unit)
+    if (without_unit >= 0)
         opening_warn(edf->opening,
                      "\"%s\" has no unit of voltage in the header and is taken to be in "
                      "microvolts; source_unit says otherwise",
-                     without_unit);
+                     recording->channels[without_unit].label);
     return TH_OK;
 }
 

@@ -65,14 +65,14 @@ static ThStatus read_binary(Reader *reader, const Segment *segment, const Channe
     if (!holds(reader, from, end))
         TH_TRY(takes_records ? hold(reader, start, th_max_int(end, start + records * stride), error)
                              : hold(reader, from, end, error));
-    const uint8_t *held = reader->held;
-    for (int64_t i = 0, at = from - reader->held_from, place = first % each; i < count; i++) {
-        to[i] = (float)(decode_number(encoding, held + at) * channel->gain + channel->offset);
-        at += encoding.bytes;
-        if (++place == each) {
-            at += stride - each * encoding.bytes;
-            place = 0;
-        }
+    for (int64_t done = 0, at = from - reader->held_from, place = first % each; done < count;) {
+        Series series = {(const uint8_t *)reader->held + at, each > 1 ? encoding.bytes : stride,
+                         each > 1 ? th_min_int(each - place, count - done) : count, channel->gain,
+                         channel->offset};
+        decode_series(encoding, series, to + done);
+        done += series.count;
+        at += stride - place * encoding.bytes;
+        place = 0;
     }
     return TH_OK;
 }

@@ -105,10 +105,11 @@ static ThStatus read_stored(const char *path, const ThStored *stored, float *to,
             bytes ? file_read(&file, stored->offset, bytes, size, error) : th_out_of_memory(error);
     for (int64_t row = 0; status == TH_OK && row < dims[0] * dims[1]; row++) {
         const uint8_t *from = bytes + row / dims[1] * strides[0] + row % dims[1] * strides[1];
-        for (int64_t i = 0; i < dims[2]; i++)
-            if (!isfinite(*to++ = (float)decode_number(encoding, from + i * strides[2])))
-                status = th_refuse(error, "it holds a value that is not finite");
+        decode_series(encoding, (Series){from, strides[2], dims[2], 1, 0}, to + row * dims[2]);
     }
+    for (int64_t i = 0; status == TH_OK && i < dims[0] * dims[1] * dims[2]; i++)
+        if (!isfinite(to[i]))
+            status = th_refuse(error, "it holds a value that is not finite");
     file_close(&file);
     free(bytes);
     return status;

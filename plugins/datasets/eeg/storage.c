@@ -48,11 +48,13 @@ static double half_value(uint64_t bits) {
     return bits >> 15 ? -size : size;
 }
 
-double decode_number(Encoding encoding, const uint8_t *bytes) {
+__attribute__((always_inline)) static inline double decode(Encoding encoding,
+                                                           const uint8_t *bytes) {
     union {
         uint64_t bits;
         double value;
     } wide = {0};
+#pragma GCC unroll 8
     for (int32_t i = 0; i < encoding.bytes; i++)
         wide.bits = wide.bits << 8 | bytes[encoding.is_big_endian ? i : encoding.bytes - 1 - i];
     union {
@@ -70,5 +72,26 @@ double decode_number(Encoding encoding, const uint8_t *bytes) {
     case TH_F32: return single.value;
     case TH_F64: return wide.value;
     default: return (double)wide.bits;
+    }
+}
+
+double decode_number(Encoding encoding, const uint8_t *bytes) {
+    return decode(encoding, bytes);
+}
+
+__attribute__((always_inline)) static inline void decode_all(Encoding encoding, Series series,
+                                                             float *to) {
+    for (int64_t i = 0; i < series.count; i++)
+        to[i] =
+            (float)(decode(encoding, series.bytes + i * series.step) * series.gain + series.offset);
+}
+
+/* The common encodings are spelt out, so that the compiler makes a tight loop of each. */
+void decode_series(Encoding encoding, Series series, float *to) {
+    switch (encoding.is_big_endian ? 0 : encoding.dtype) {
+    case TH_I16: decode_all((Encoding){TH_I16, 2, false}, series, to); break;
+    case TH_F32: decode_all((Encoding){TH_F32, 4, false}, series, to); break;
+    case TH_F64: decode_all((Encoding){TH_F64, 8, false}, series, to); break;
+    default: decode_all(encoding, series, to);
     }
 }

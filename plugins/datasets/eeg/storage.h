@@ -24,4 +24,13 @@ typedef struct Encoding {
 Encoding encoding_of(ThDtype dtype, bool is_big_endian);
 double decode_number(Encoding encoding, const uint8_t *bytes);
 
+/* Numbers that lie `step` bytes apart, and stand for number * gain + offset. */
+typedef struct Series {
+    const uint8_t *bytes;
+    int64_t step, count;
+    double gain, offset;
+} Series;
+
+void decode_series(Encoding encoding, Series series, float *to);
+
 #endif

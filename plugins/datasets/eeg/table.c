@@ -9,8 +9,10 @@ enum { ROWS_PER_BOOKMARK = 64 };
 /* Takes the quotes off the cell at `start` in place, and gives what follows it. */
 static char *unquote(char *start) {
     char *to = start, *from = start + 1;
-    for (; *from && (*from != '"' || from[1] == '"'); from++)
-        *to++ = *from == '"' ? *from++ : *from;
+    for (; *from && (*from != '"' || from[1] == '"'); from++) {
+        from += *from == '"';
+        *to++ = *from;
+    }
     *to = '\0';
     return from + (*from == '"');
 }
