@@ -20,7 +20,7 @@ static ThStatus choose_plugin(Registry *registry, const char *path, const char *
                               ThError *error) {
     ThSuitability best = TH_UNSUITED;
     const char *rival = NULL;
-    registry_load_all(registry);
+    registry_load_all(registry, false);
     for (int64_t i = 0; i < registry->plugins.count; i++) {
         const Plugin *plugin = registry->plugins.items[i];
         if (plugin->kind != TH_KIND_DATASET || !plugin->dataset.suits)

@@ -20,7 +20,7 @@ static const char *summary_of(const Plugin *plugin) {
 }
 
 static void list_all(Registry *registry) {
-    registry_load_all(registry);
+    registry_load_all(registry, true);
     for (ThKind kind = TH_KIND_MODEL; kind <= TH_KIND_MEDIA; kind++)
         for (int64_t i = 0; i < registry->plugins.count; i++) {
             const Plugin *plugin = registry->plugins.items[i];

@@ -240,6 +240,12 @@ static void load_or_warn(void *registry, const char *name) {
         message(TH_WARNING, "%s", error.message);
 }
 
-void registry_load_all(Registry *registry) {
-    visit_installed(load_or_warn, registry);
+static void load_if_possible(void *registry, const char *name) {
+    const Plugin *plugin;
+    ThError ignored;
+    registry_find(registry, 0, name, &plugin, &ignored);
+}
+
+void registry_load_all(Registry *registry, bool warns) {
+    visit_installed(warns ? load_or_warn : load_if_possible, registry);
 }

@@ -51,8 +51,8 @@ ThStatus registry_load_argument(Registry *registry, const char *argument, const 
 ThStatus registry_find(Registry *registry, ThKind kind, const char *name, const Plugin **plugin,
                        ThError *error);
 bool registry_has(const Registry *registry, const char *name);
-/* Loads all that the search folders hold, and warns of each file that will not load. */
-void registry_load_all(Registry *registry);
+/* Loads all that the search folders hold, and may warn of each file that will not load. */
+void registry_load_all(Registry *registry, bool warns);
 
 const char *kind_name(ThKind kind);
 

@@ -32,14 +32,14 @@ static inline int clip_level(int frame, int y, int x, int channel) {
     return quarters[2 * (y >= CLIP_HEIGHT / 2) + (x >= CLIP_WIDTH / 2)][channel];
 }
 
-/* YUV4MPEG at 12 frames a second, in limited-range BT.601: it needs no encoder. */
-static inline void write_clip(const char *path, int frames) {
+/* YUV4MPEG in limited-range BT.601: it needs no encoder. The rate is such as "25:1". */
+static inline void write_clip_at(const char *path, int frames, const char *rate) {
     static const double to_yuv[3][4] = {{0.2568, 0.5041, 0.0979, 16},
                                         {-0.1482, -0.2910, 0.4392, 128},
                                         {0.4392, -0.3678, -0.0714, 128}};
     FILE *file = fopen(path, "wb");
     assert_non_null(file);
-    fprintf(file, "YUV4MPEG2 W%d H%d F12:1 Ip A1:1 C444\n", CLIP_WIDTH, CLIP_HEIGHT);
+    fprintf(file, "YUV4MPEG2 W%d H%d F%s Ip A1:1 C444\n", CLIP_WIDTH, CLIP_HEIGHT, rate);
     for (int frame = 0; frame < frames; frame++) {
         fputs("FRAME\n", file);
         for (int plane = 0; plane < 3; plane++)
@@ -52,6 +52,10 @@ static inline void write_clip(const char *path, int frames) {
             }
     }
     assert_int_equal(fclose(file), 0);
+}
+
+static inline void write_clip(const char *path, int frames) {
+    write_clip_at(path, frames, "12:1");
 }
 
 /* Runs FFmpeg's own program, with arguments split at spaces. Skips the test without it. */

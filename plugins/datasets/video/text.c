@@ -51,12 +51,3 @@ bool text_is_utf8(const char *text) {
     json_decref(string);
     return string != NULL;
 }
-
-char *text_format(const char *format, ...) {
-    char *text;
-    va_list arguments;
-    va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
-    va_end(arguments);
-    return length < 0 ? NULL : text;
-}

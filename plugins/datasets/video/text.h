@@ -2,7 +2,7 @@
 #ifndef VIDEO_TEXT_H
 #define VIDEO_TEXT_H
 
-#include <trainhost/base.h>
+#include <trainhost/heap.h>
 
 /* Ends the line at `*cursor` in place, and moves on to the next. NULL after the last. */
 char *text_next_line(char **cursor);
@@ -14,8 +14,5 @@ char *text_trim(char *text);
 char *text_file_name(const char *path);
 
 bool text_is_utf8(const char *text);
-
-/* A new string, or NULL if there is no memory for it. */
-TH_PRINTF(1, 2) char *text_format(const char *format, ...);
 
 #endif

@@ -2,7 +2,7 @@
 
 #include <libavcodec/version.h>
 
-#include "../text.h"
+#include <trainhost/heap.h>
 
 /* Formats that hold their own data. Playlists and the like would open other files or hosts. */
 #define FORMATS                                                                                    \
@@ -11,9 +11,9 @@
 static ThStatus open_format(Container *container, const Location *location, ThError *error) {
     char *url =
         location->member
-            ? text_format("subfile,,start,%lld,end,%lld,,:file:%s", (long long)location->offset,
-                          (long long)location->offset + location->size, location->path)
-            : text_format("file:%s", location->path);
+            ? th_text_format("subfile,,start,%lld,end,%lld,,:file:%s", (long long)location->offset,
+                             (long long)location->offset + location->size, location->path)
+            : th_text_format("file:%s", location->path);
     AVDictionary *options = NULL;
     int code = AVERROR(ENOMEM);
     if (url && av_dict_set(&options, "protocol_whitelist", "file,subfile", 0) >= 0 &&

@@ -1,6 +1,6 @@
 #include "timeline.h"
 
-#include "../grow.h"
+#include <trainhost/heap.h>
 
 typedef struct Scan {
     Timeline *timeline;
@@ -12,7 +12,7 @@ static bool note_key(Scan *scan, const AVPacket *packet) {
     Timeline *timeline = scan->timeline;
     if (timeline->key_count > 0 && packet->pts <= timeline->keys[timeline->key_count - 1].shown_at)
         scan->has_bad_stamps = true;
-    if (!grow(&timeline->keys, timeline->key_count, &scan->key_capacity, sizeof(KeyFrame)))
+    if (!th_grow(&timeline->keys, timeline->key_count, &scan->key_capacity, sizeof(KeyFrame)))
         return false;
     timeline->keys[timeline->key_count++] = (KeyFrame){packet->pts, packet->dts};
     return true;
@@ -27,7 +27,7 @@ static bool note_packet(Scan *scan, const AVPacket *packet) {
     if ((packet->flags & AV_PKT_FLAG_DISCARD) || timeline->key_count == 0 ||
         packet->pts < timeline->keys[0].shown_at)
         return true;
-    if (!grow(&timeline->stamps, timeline->count, &scan->stamp_capacity, sizeof(int64_t)))
+    if (!th_grow(&timeline->stamps, timeline->count, &scan->stamp_capacity, sizeof(int64_t)))
         return false;
     timeline->stamps[timeline->count++] = packet->pts;
     return true;
@@ -66,7 +66,7 @@ static ThStatus count_frames(Timeline *timeline, Decoder *decoder, ThError *erro
         TH_TRY(decoder_next(decoder, &has_ended, error));
         if (has_ended)
             return TH_OK;
-        if (!grow(&timeline->stamps, timeline->count, &capacity, sizeof(int64_t)))
+        if (!th_grow(&timeline->stamps, timeline->count, &capacity, sizeof(int64_t)))
             return th_out_of_memory(error);
         timeline->stamps[timeline->count] = timeline->count;
     }

@@ -69,7 +69,7 @@ static int length_without_gz(const char *path) {
  * as it is. */
 static ThStatus read_labels(Listing *listing, const char *images, ThArray *labels, ThError *error) {
     int length = length_without_gz(images);
-    char *path = listing_keep(listing, text_format("%.*s.gz", length, images));
+    char *path = listing_keep(listing, th_text_format("%.*s.gz", length, images));
     if (!path)
         return th_out_of_memory(error);
     char *word = strstr(text_file_name(path), "images"), *rank = word ? strstr(word, "idx") : NULL;

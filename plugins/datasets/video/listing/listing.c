@@ -2,20 +2,19 @@
 
 #include <fnmatch.h>
 
-#include "../grow.h"
 #include "../text.h"
 #include "manifest.h"
 
 void *listing_keep(Listing *listing, void *block) {
-    if (block && grow((void *)&listing->blocks, listing->block_count, &listing->block_capacity,
-                      sizeof block))
+    if (block && th_grow((void *)&listing->blocks, listing->block_count, &listing->block_capacity,
+                         sizeof block))
         return listing->blocks[listing->block_count++] = block;
     free(block);
     return NULL;
 }
 
 ThStatus listing_add(Listing *listing, Entry entry, ThError *error) {
-    if (!grow(&listing->entries, listing->count, &listing->capacity, sizeof entry))
+    if (!th_grow(&listing->entries, listing->count, &listing->capacity, sizeof entry))
         return th_out_of_memory(error);
     listing->entries[listing->count++] = entry;
     return TH_OK;
@@ -139,8 +138,8 @@ ThStatus listing_read_caption(const Listing *listing, const Entry *entry, char *
     static const char *const endings[] = {".txt", ".TXT"};
     int stems[] = {(int)(strrchr(file, '.') - file), (int)strlen(file)};
     for (int64_t i = 0; i < TH_COUNT(stems) * TH_COUNT(endings) && !*caption; i++) {
-        char *path = text_format("%.*s%s", stems[i / TH_COUNT(endings)], file,
-                                 endings[i % TH_COUNT(endings)]);
+        char *path = th_text_format("%.*s%s", stems[i / TH_COUNT(endings)], file,
+                                    endings[i % TH_COUNT(endings)]);
         if (!path)
             return th_out_of_memory(error);
         struct stat info;

@@ -42,8 +42,9 @@ static char *resolve(const Manifest *manifest, const char *path, char **name) {
     int length = (int)(root ? strlen(root) : (size_t)(text_file_name(folder) - folder));
     const char *ending = listing->medium->implied_ending ? listing->medium->implied_ending : "";
     bool is_absolute = path[0] == '/';
-    char *whole = listing_keep(listing, text_format("%.*s%s%s%s", is_absolute ? 0 : length, folder,
-                                                    root && !is_absolute ? "/" : "", path, ending));
+    char *whole =
+        listing_keep(listing, th_text_format("%.*s%s%s%s", is_absolute ? 0 : length, folder,
+                                             root && !is_absolute ? "/" : "", path, ending));
     if (!whole)
         return NULL;
     char *end = whole + strlen(whole) - strlen(ending);

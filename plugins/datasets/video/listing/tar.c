@@ -4,7 +4,6 @@
 #include <archive_entry.h>
 #include <fnmatch.h>
 
-#include "../grow.h"
 #include "../text.h"
 #include "listing.h"
 
@@ -77,7 +76,7 @@ static ThStatus add_member(Tar *tar, struct archive *archive, struct archive_ent
                      role_of(tar->listing->medium, name),
                      .link = link ? listing_keep(tar->listing, strdup(plain_name(link))) : NULL};
     if (!member.name || (link && !member.link) ||
-        !grow(&tar->members, tar->count, &tar->capacity, sizeof member))
+        !th_grow(&tar->members, tar->count, &tar->capacity, sizeof member))
         return th_out_of_memory(error);
     if (member.role == ROLE_CAPTION || member.role == ROLE_LABEL)
         TH_TRY(read_text(tar, archive, &member, error));
