@@ -90,12 +90,11 @@ static ThStatus read_dialect(Place *place, const Dialect *dialect, ThError *erro
     if (!variable(dialect->rank) || !variable(dialect->size))
         return th_refuse(error, "the variable %s is set, but %s is not; set both or neither",
                          dialect->sign, variable(dialect->rank) ? dialect->size : dialect->rank);
-    int64_t local_size = 0;
     TH_TRY(read_number(dialect->size, 1, MOST_RANKS, &place->size, error));
     TH_TRY(read_number(dialect->rank, 0, place->size - 1, &place->rank, error));
     TH_TRY(read_number(dialect->local_rank, 0, place->size - 1, &place->local_rank, error));
-    TH_TRY(read_number(dialect->local_size, 1, place->size, &local_size, error));
-    place->is_on_one_machine = local_size == place->size;
+    TH_TRY(read_number(dialect->local_size, 1, place->size, &place->local_size, error));
+    place->is_on_one_machine = place->local_size == place->size;
     const char *chosen = variable("TRAINHOST_COMMUNICATOR");
     place->communicator = chosen ? chosen : dialect->communicator;
     if (!strcmp(dialect->rank, "SLURM_PROCID"))
@@ -104,7 +103,11 @@ static ThStatus read_dialect(Place *place, const Dialect *dialect, ThError *erro
 }
 
 ThStatus place_find(Place *place, ThError *error) {
-    *place = (Place){.size = 1, .local_rank = -1, .address = "localhost", .port = DEFAULT_PORT};
+    *place = (Place){.size = 1,
+                     .local_rank = -1,
+                     .local_size = -1,
+                     .address = "localhost",
+                     .port = DEFAULT_PORT};
     for (int64_t i = 0; i < TH_COUNT(dialects); i++)
         if (variable(dialects[i].sign))
             return read_dialect(place, &dialects[i], error);

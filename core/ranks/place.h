@@ -6,9 +6,9 @@
 
 typedef struct Place {
     int64_t rank, size;
-    int64_t local_rank;       /* -1 if the launcher does not say */
-    const char *communicator; /* the plugin that can link such processes */
-    char address[256];        /* of rank 0 */
+    int64_t local_rank, local_size; /* -1 if the launcher does not say */
+    const char *communicator;       /* the plugin that can link such processes */
+    char address[256];              /* of rank 0 */
     int64_t port;
     bool is_on_one_machine;
     uint64_t job; /* a digest of the launcher's name for the job */

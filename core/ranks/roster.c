@@ -25,9 +25,11 @@ Member member_of_this_process(int pulse_descriptor) {
 }
 
 int64_t roster_neighbours(const Roster *roster, int64_t end) {
+    const Member *own = &roster->members[roster->own];
     int64_t count = 0;
     for (int64_t rank = 0; rank < end; rank++)
-        count += roster->members[rank].machine == roster->members[roster->own].machine;
+        count += roster->members[rank].machine == own->machine &&
+                 !strcmp(roster->members[rank].host_name, own->host_name);
     return count;
 }
 

@@ -20,7 +20,7 @@ typedef struct Roster {
 
 Member member_of_this_process(int pulse_descriptor);
 
-/* How many of the ranks below `end` are on this machine. */
+/* How many of the ranks below `end` are on this machine, and in this container. */
 int64_t roster_neighbours(const Roster *roster, int64_t end);
 /* This rank's share of its cores, among those that may use them too. Below 1 if it has no core. */
 double roster_core_share(const Roster *roster);

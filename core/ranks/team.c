@@ -60,7 +60,8 @@ static ThStatus take_seat(Team *team, const Place *place, ThError *error) {
     links->is_crowded = cores < 1;
     if (!links->host->has_chosen_threads)
         services->threads = th_max_int((int64_t)cores, 1);
-    team->local_size = roster_neighbours(&links->roster, team->size);
+    team->local_size =
+        place->local_size > 0 ? place->local_size : roster_neighbours(&links->roster, team->size);
     team->local_rank =
         place->local_rank >= 0 ? place->local_rank : roster_neighbours(&links->roster, team->rank);
     services->local_rank = team->local_rank;

@@ -2,6 +2,7 @@
 #include <nccl.h>
 
 #include "jobs.h"
+#include "support/communicator.h"
 
 #define ON_GPUS "EMULATED_CUDA_GPUS=4 TRAINHOST_PLUGIN_PATH=" TEST_EMULATED_DIR
 #define DRILL_ON_GPUS(name) ON_GPUS " " DRILL " " name " device=cuda"
@@ -80,6 +81,10 @@ static void the_stand_in_refuses_what_nccl_forbids(void **state) {
     assert_false(cudaStreamDestroy(second) || cudaFree(memory));
 }
 
+static void one_rank_gets_back_what_it_sends(void **state) {
+    check_communicator_alone(EMULATED_CUDA);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(collectives_give_what_those_of_the_host_do),
@@ -88,6 +93,7 @@ int main(void) {
         SCRATCH_TEST(a_late_rank_is_named),
         SCRATCH_TEST(a_wait_inside_the_back_end_is_bounded_too),
         SCRATCH_TEST(the_stand_in_tells_ranks_that_differ),
+        cmocka_unit_test(one_rank_gets_back_what_it_sends),
         cmocka_unit_test(the_stand_in_refuses_what_nccl_forbids),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
