@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import safetensors.torch
 import torch
-from peers import trainhost
+from program import trainhost
 
 PERIOD = 10
 torch.manual_seed(0)

@@ -7,7 +7,7 @@ import mne
 import numpy as np
 import pytest
 import torch
-from peers import trainhost
+from program import trainhost
 from PIL import Image
 from safetensors.numpy import load_file
 from torchvision.transforms.functional import center_crop, resize

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import timm
 import torch
-from peers import assert_same, trainhost
+from program import assert_same, trainhost
 from safetensors.torch import load_file, save_file
 from timm.models.vision_transformer import Block
 

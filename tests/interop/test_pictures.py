@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 import torch
-from peers import trainhost
+from program import trainhost
 from PIL import Image, ImageOps
 from timm.data.auto_augment import AugmentOp
 from torchvision import datasets, transforms

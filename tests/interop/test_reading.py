@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from peers import assert_same, every_kind, read_by_trainhost, small_model, trainhost
+from program import assert_same, every_kind, read_by_trainhost, small_model, trainhost
 
 # ---- PyTorch ----
 

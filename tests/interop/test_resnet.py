@@ -6,7 +6,7 @@ import torch
 import torchvision
 from huggingface_hub import hf_hub_download
 
-from peers import trainhost
+from program import trainhost
 
 PUBLISHED = "resnet50.a1_in1k"
 NORMALISE = torchvision.transforms.Normalize(

@@ -4,7 +4,7 @@ import json
 
 import pytest
 import torch
-from peers import trainhost
+from program import trainhost
 from safetensors.torch import load_file, save_file
 from torch import nn
 

@@ -7,7 +7,7 @@ import pytest
 import safetensors.torch
 import torch
 import transformers
-from peers import trainhost
+from program import trainhost
 
 SIZES = {
     "plugin": "videomae",

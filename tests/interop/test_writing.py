@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import safetensors.torch
 import torch
-from peers import FLOATS, assert_same, every_kind, read_by_trainhost, small_model, trainhost
+from program import FLOATS, assert_same, every_kind, read_by_trainhost, small_model, trainhost
 
 
 @pytest.mark.parametrize("mmap", [False, True])
