@@ -81,7 +81,9 @@ def test_standardised_windows():
 def test_resampled_windows_join_up():
     """The filters differ near the Nyquist frequency, so only what lies well below is compared."""
     path = SHARED / "eeg/original/S003R01.edf"
-    raw = mne.io.read_raw(path, preload=True, verbose="error").pick(["Cz..", "T7.."], verbose="error")
+    raw = mne.io.read_raw(path, preload=True, verbose="error").pick(
+        ["Cz..", "T7.."], verbose="error"
+    )
     theirs = raw.resample(128, npad=1000, verbose="error").get_data() * 1e6
     ours = first_batch(
         61, path=str(path), length=128, rate=128, channels=["Cz", "T3"], scaling="microvolts"
