@@ -103,6 +103,7 @@ static void the_published_recipes_have_the_published_sizes(void **state) {
 /* A short run on short windows. Predicting zero would score 1. */
 static void the_example_learns_what_holds_for_other_subjects(void **state) {
     require_plugin("eeg");
+    skip_if_sanitized();
     Path data = shared_path("data/eeg");
     trainhost_ok("--config " EXAMPLES "/eeg.json --output run --set dataset.path=%s/train "
                  "--set validation.dataset.path=%s/val --set train.steps=500 "

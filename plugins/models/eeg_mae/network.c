@@ -26,8 +26,7 @@ ThTensor from_patches(const Mae *mae, ThTensor patches) {
     return th_transpose(th_reshape(patches, TH_SHAPE(-1, mae->time_len, mae->in_chans)), 1, 2);
 }
 
-/* Upstream's convolution, whose stride is its size. Unlike the decoder, it goes channel by channel.
- */
+/* A convolution whose stride is its size. Unlike the decoder, it goes channel by channel. */
 static ThTensor embed_patches(const Mae *mae, ThScope s, ThTensor signal) {
     ThScope proj = th_scope(s, "proj");
     ThShape shape = TH_SHAPE(mae->embed_dim, mae->in_chans, mae->patch_size);
