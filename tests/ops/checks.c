@@ -6,8 +6,7 @@
 
 /* ---- Comparing tensors ---- */
 
-/* The root mean square of the finite values, but at least the size of the usual inputs. */
-static double typical_size(const Numbers *numbers) {
+double typical_size(const Numbers *numbers) {
     double squares = 0;
     for (int64_t i = 0; i < numbers->count; i++)
         squares += isfinite(numbers->values[i]) ? numbers->values[i] * numbers->values[i] : 0;

@@ -21,6 +21,8 @@ static bool is_an_input(const ThCall *call, const ThView *output) {
 
 static ThStatus watch_launch(void *self, const void *kernel, const ThCall *call, ThError *error) {
     ThPrepared prepared = {sizeof prepared};
+    if (running->inspect)
+        TH_TRY(running->inspect(&(Device){.backend = running->backend, .self = self}, call, error));
     TH_TRY(running->backend->prepare(self, call, &prepared, error));
     TH_TRY(spoil(self, call->workspace, prepared.workspace_bytes, error));
     for (const ThView *out = call->outputs; out < call->outputs + call->output_count; out++)

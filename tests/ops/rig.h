@@ -10,6 +10,8 @@ typedef struct Rig {
     ThBackend watched; /* what the device points to: the back end's table with another `launch` */
     const ThBackend *backend;
     bool was_launched[TH_OP_CUSTOM];
+    /* Optional: sees each call just before its launch, with the device as it is unwatched. */
+    ThStatus (*inspect)(const Device *device, const ThCall *call, ThError *error);
 } Rig;
 
 /* `setting` is as for --set, or NULL. Call rig_close whatever the result. */

@@ -111,6 +111,7 @@ static void expect_exact_copy(Rig *rig, ThDtype dtype) {
 static void backend_agrees_with_the_reference(void **state) {
     open_tested(*state);
     check_every_case(check_against_reference);
+    check_every_case(check_narrow_types);
     for (ThOpCode code = TH_OP_CAST; code < TH_OP_CUSTOM; code++)
         if (builtin_op(code) && !rigs.tested[0].was_launched[code])
             fail_because("no case launched its kernel for %s", builtin_op(code)->op.name);
