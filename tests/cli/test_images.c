@@ -101,7 +101,24 @@ static void lists_give_numbers_names_or_folders(void **state) {
     assert_samples(SMALL "'path': 'm', 'labels': 'none'", "4:-1 1:-1");
     assert_samples(SMALL "'path': 'm', 'labels': 'folders'", "4:1 1:0");
     write_text("m", "path,label\ntrain/cat/a.bmp,1\nval/eel/d.bmp,eel\n");
-    dataset_refuses("images", "'path': 'm'", "line 3: its label is a name");
+    dataset_refuses("images", "'path': 'm'", "line 3: labels must all be numbers or all names");
+    write_text("m", "path,label\ntrain/cat/a.bmp,1.2e+01\n");
+    assert_samples(SMALL "'path': 'm'", "1:12");
+}
+
+#define COMPOSED "caf\xc3\xa9"
+#define DECOMPOSED "cafe\xcc\x81"
+
+static void accents_may_be_composed_or_not(void **state) {
+    write_image("set/" DECOMPOSED "/a.bmp", 4, 4, 1);
+    write_image("set/tea/" COMPOSED ".bmp", 4, 4, 2);
+    write_text("m", "path,label\nset/" COMPOSED "/a.bmp," COMPOSED "\nset/tea/" DECOMPOSED
+                    ".bmp," DECOMPOSED "\n");
+    assert_samples(SMALL "'path': 'set'", "1:0 2:1");
+    assert_string_equal(fact("class_names"), COMPOSED "\ntea");
+    assert_samples(SMALL "'path': 'm', 'class_names': ['tea', '" DECOMPOSED "']", "1:1 2:1");
+    write_image("set/Tea./b.bmp", 4, 4, 3);
+    assert_contains(trainhost_ok("inspect set --plugin images").err, "are taken as two classes");
 }
 
 static void patterns_choose_files(void **state) {
@@ -283,6 +300,7 @@ int main(void) {
         DATASET_TEST(folders_name_the_classes),
         DATASET_TEST(validation_is_numbered_as_training_was),
         DATASET_TEST(lists_give_numbers_names_or_folders),
+        DATASET_TEST(accents_may_be_composed_or_not),
         DATASET_TEST(patterns_choose_files),
         DATASET_TEST(idx_files_are_read_packed_or_not),
         DATASET_TEST(bad_idx_files_are_refused),

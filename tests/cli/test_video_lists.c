@@ -107,6 +107,14 @@ static void a_bad_manifest_names_line_and_cause(void **state) {
     expect_refusal("\"path\": \"nowhere\"", "nowhere: No such file");
 }
 
+static void a_path_without_an_ending_means_mp4(void **state) {
+    (void)state;
+    write_clip("one a.mp4", 1);
+    write_clip("two.mp4", 2);
+    write_text("lists/m", "../one a 3\n../two 10\n");
+    assert_pair(MANIFEST, (Pair){{"", ""}, {3, 10}});
+}
+
 static void what_is_left_out_is_said(void **state) {
     (void)state;
     write_two_clips();
@@ -124,6 +132,7 @@ int main(void) {
         SCRATCH_TEST(every_form_of_manifest_is_read),
         SCRATCH_TEST(utf16_is_read),
         SCRATCH_TEST(a_bad_manifest_names_line_and_cause),
+        SCRATCH_TEST(a_path_without_an_ending_means_mp4),
         SCRATCH_TEST(what_is_left_out_is_said),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,8 +1,8 @@
 pkg_check_modules(video_needs QUIET IMPORTED_TARGET
-  libavformat>=59 libavcodec>=59 libavutil libswscale libarchive zlib)
+  libavformat>=59 libavcodec>=59 libavutil libswscale libarchive zlib libutf8proc)
 if(NOT video_needs_FOUND)
   message(STATUS "Leaving out the dataset plugins video and images: "
-                 "they need zlib and the libraries of FFmpeg 5 or later")
+                 "they need zlib, utf8proc and the libraries of FFmpeg 5 or later")
   return()
 endif()
 

@@ -2,16 +2,15 @@
 #include "../text.h"
 #include "listing.h"
 
-#define MOST_LABEL_DIGITS 9
+#define MOST_NUMBER 999999999
 
 bool natural_parse(const char *text, int64_t *number) {
-    size_t digits = strspn(text, "0123456789");
-    const char *rest = text + digits;
-    if (*rest == '.')
-        rest += 1 + strspn(rest + 1, "0");
-    if (digits == 0 || digits > MOST_LABEL_DIGITS || *rest)
+    char *end;
+    double value = strtod(text, &end);
+    bool is_decimal = text[0] >= '0' && text[0] <= '9' && !strpbrk(text, "xX");
+    if (!is_decimal || *end || value > MOST_NUMBER || value != floor(value))
         return false;
-    *number = strtoll(text, NULL, 10);
+    *number = (int64_t)value;
     return true;
 }
 
@@ -19,7 +18,9 @@ ThStatus label_parse(const char *text, Label *label, ThError *error) {
     *label = (Label){NO_LABEL};
     if (natural_parse(text, &label->number))
         return TH_OK;
-    if (!text[strspn(text, "0123456789+-., ")])
+    char *end;
+    bool is_number = isfinite(strtod(text, &end)) && !*end;
+    if (is_number || !text[strspn(text, "0123456789+-., ")])
         return th_refuse(error,
                          "the label \"%s\" is neither a whole number from 0 nor a name; to go "
                          "without labels, set labels to \"none\"",
@@ -111,8 +112,56 @@ static int by_name(const void *a, const void *b) {
     return strcmp(((const Label *)a)->name, ((const Label *)b)->name);
 }
 
+static bool compose(Listing *listing, const char **name) {
+    const char *letter = *name;
+    while (*letter && !(*letter & 0x80))
+        letter++;
+    return !*letter || (*name = listing_keep(listing, text_normalise(*name, TEXT_COMPOSED)));
+}
+
+/* So that a folder made on macOS and a list typed elsewhere name the same class. */
+static ThStatus compose_names(Listing *listing, ThError *error) {
+    ThStrings given = listing->class_names;
+    const char **names =
+        (const char **)listing_keep(listing, calloc((size_t)given.count + 1, sizeof *names));
+    bool has_memory = names;
+    for (int64_t i = 0; has_memory && i < given.count; i++) {
+        names[i] = given.items[i];
+        has_memory = compose(listing, &names[i]);
+    }
+    for (int64_t i = 0; has_memory && i < listing->count; i++)
+        has_memory = compose(listing, &listing->entries[i].label.name);
+    listing->class_names.items = names;
+    return has_memory ? TH_OK : th_out_of_memory(error);
+}
+
+static ThStatus warn_of_twins(Listing *listing, ThError *error) {
+    ThStrings names = listing->class_names;
+    Label *folded = listing_keep(listing, calloc((size_t)names.count + 1, sizeof *folded));
+    if (!folded)
+        return th_out_of_memory(error);
+    for (int64_t i = 0; i < names.count; i++) {
+        folded[i] = (Label){i, listing_keep(listing, text_normalise(names.items[i], TEXT_FOLDED))};
+        if (!folded[i].name)
+            return th_out_of_memory(error);
+    }
+    qsort(folded, (size_t)names.count, sizeof *folded, by_name);
+    for (int64_t i = 1; i < names.count; i++)
+        if (by_name(&folded[i - 1], &folded[i]) == 0) {
+            th_message(listing->host, TH_WARNING,
+                       "\"%s\" and \"%s\" are taken as two classes; if they are one, spell them "
+                       "alike, or else list them in class_names",
+                       names.items[folded[i - 1].number], names.items[folded[i].number]);
+            break;
+        }
+    return TH_OK;
+}
+
 static ThStatus number_names(Listing *listing, ThError *error) {
+    TH_TRY(compose_names(listing, error));
     TH_TRY(choose_names(listing, error));
+    if (listing->options->class_names.count == 0)
+        TH_TRY(warn_of_twins(listing, error));
     size_t count = (size_t)listing->class_names.count;
     Label *classes = listing_keep(listing, calloc(count + 1, sizeof *classes));
     if (!classes)

@@ -84,7 +84,7 @@ ThStatus idx_list(Listing *listing, const char *path, ThError *error);
 /* A new picture; NULL if there is no memory for it. */
 Picture *stack_picture(const Stack *stack, int64_t number);
 
-/* Takes "3", a spreadsheet's "3.0", or a name, which points into `text`. */
+/* Takes "3", "3.0", NumPy's "3.0e+00", or a name, which points into `text`. */
 ThStatus label_parse(const char *text, Label *label, ThError *error);
 bool natural_parse(const char *text, int64_t *number);
 bool label_is_given(Label label);

@@ -35,36 +35,44 @@ bool manifest_wants_labels(const Manifest *manifest) {
     return manifest->listing->options->labels == LABELS_AUTO;
 }
 
-/* The path has room for the implied ending. `name` is the part of it that was listed. */
-static char *resolve(const Manifest *manifest, const char *path, char **name) {
+/* Sets the entry's path and name. */
+static ThStatus resolve(const Manifest *manifest, const char *name, const char *ending,
+                        Entry *found, ThError *error) {
     Listing *listing = manifest->listing;
-    const char *root = listing->options->root, *folder = root ? root : manifest->path;
+    const char *root = name[0] == '/' ? "" : listing->options->root;
+    const char *folder = root ? root : manifest->path, *slash = root && root[0] ? "/" : "";
     int length = (int)(root ? strlen(root) : (size_t)(text_file_name(folder) - folder));
-    const char *ending = listing->medium->implied_ending ? listing->medium->implied_ending : "";
-    bool is_absolute = path[0] == '/';
-    char *whole =
-        listing_keep(listing, th_text_format("%.*s%s%s%s", is_absolute ? 0 : length, folder,
-                                             root && !is_absolute ? "/" : "", path, ending));
-    if (!whole)
-        return NULL;
-    char *end = whole + strlen(whole) - strlen(ending);
-    *end = '\0';
-    *name = end - strlen(path);
-    return whole;
+    const char *path =
+        listing_keep(listing, th_text_format("%.*s%s%s%s", length, folder, slash, name, ending));
+    if (!path)
+        return th_out_of_memory(error);
+    found->location.path = path;
+    found->name = path + length + strlen(slash);
+    return TH_OK;
 }
 
-/* It mends the backslashes of a list written on Windows, and adds an ending that was left out. */
-static bool find_file(const Medium *medium, char *path, char *name) {
-    if (access(path, F_OK) == 0)
-        return true;
-    for (char *backslash = name; (backslash = strchr(backslash, '\\'));)
-        *backslash = '/';
-    if (access(path, F_OK) == 0)
-        return true;
-    if (!medium->implied_ending || strchr(text_file_name(name), '.'))
-        return false;
-    memcpy(name + strlen(name), medium->implied_ending, strlen(medium->implied_ending) + 1);
-    return access(path, F_OK) == 0;
+/* Tries the name as other systems write it: with slashes for backslashes, either form of accents,
+ * and an ending that was left out. `cause` is 0 once it is found. */
+static ThStatus try_spellings(const Manifest *manifest, const char *name, Entry *found, int *cause,
+                              ThError *error) {
+    const char *implied = manifest->listing->medium->implied_ending;
+    const char *ending = implied && !strchr(text_file_name(name), '.') ? implied : "";
+    for (TextForm form = TEXT_COMPOSED; *cause && form <= TEXT_DECOMPOSED; form++) {
+        char *spelling = text_normalise(name, form);
+        if (!spelling)
+            return th_out_of_memory(error);
+        for (char *backslash = spelling; (backslash = strchr(backslash, '\\'));)
+            *backslash = '/';
+        Entry other = *found;
+        ThStatus status = resolve(manifest, spelling, ending, &other, error);
+        free(spelling);
+        TH_TRY(status);
+        if (access(other.location.path, F_OK) == 0) {
+            *found = other;
+            *cause = 0;
+        }
+    }
+    return TH_OK;
 }
 
 static ThStatus report_missing(Manifest *manifest, const char *path, int cause, ThError *error) {
@@ -89,8 +97,9 @@ static ThStatus check_row(const Listing *listing, const Row *row, ThError *error
         return th_refuse(error, "it has %s label, unlike the lines before it",
                          label_is_given(first) ? "no" : "a");
     if (!row->label.name != !first.name)
-        return th_refuse(error, "its label is a %s, unlike those of the lines before it",
-                         first.name ? "number" : "name");
+        return th_refuse(error,
+                         "labels must all be numbers or all names, but \"%s\" meets a number",
+                         first.name ? first.name : row->label.name);
     return TH_OK;
 }
 
@@ -101,16 +110,16 @@ static bool keep_text(Listing *listing, const char **text) {
 ThStatus manifest_add(Manifest *manifest, Row row, ThError *error) {
     Listing *listing = manifest->listing;
     TH_TRY(check_row(listing, &row, error));
-    char *name, *path = resolve(manifest, row.path, &name);
-    if (!path || !keep_text(listing, &row.caption) || !keep_text(listing, &row.label.name))
+    if (!keep_text(listing, &row.caption) || !keep_text(listing, &row.label.name))
         return th_out_of_memory(error);
-    bool exists = find_file(listing->medium, path, name);
-    int cause = errno;
-    if (!listing_takes(listing, name, NULL))
+    Entry entry = {.caption = row.caption, .label = row.label, row.frames, row.frame_count};
+    TH_TRY(resolve(manifest, row.path, "", &entry, error));
+    int cause = access(entry.location.path, F_OK) == 0 ? 0 : errno;
+    TH_TRY(try_spellings(manifest, row.path, &entry, &cause, error));
+    if (!listing_takes(listing, entry.name, NULL))
         return TH_OK;
-    if (!exists)
-        return report_missing(manifest, path, cause, error);
-    Entry entry = {{path}, name, row.caption, .label = row.label, row.frames, row.frame_count};
+    if (cause)
+        return report_missing(manifest, entry.location.path, cause, error);
     return listing_add(listing, entry, error);
 }
 
