@@ -13,7 +13,7 @@ static ThTensor sum_of_broadcast(ThScope s, const ThTensor *inputs) {
 
 static ThTensor join_many_slices(ThScope s, const ThTensor *inputs) {
     (void)s;
-    ThTensor parts[70];
+    ThTensor parts[170];
     for (int64_t i = 0; i < TH_COUNT(parts); i++)
         parts[i] = th_slice(inputs[0], 0, i % 11, i % 7);
     return th_concat(0, parts, TH_COUNT(parts));

@@ -62,7 +62,8 @@ typedef struct Op {
     bool (*joins)(const Gpu *gpu, const ThCall *next);
 } Op;
 
-extern const Op elementwise_op, concat_op, random_op;  /* kernels/elementwise.cu */
+extern const Op elementwise_op, random_op;             /* kernels/elementwise.cu */
+extern const Op concat_op;                             /* kernels/concat.cu */
 extern const Op reduce_op;                             /* kernels/reduce.cu */
 extern const Op gather_op, scatter_add_op, argsort_op; /* kernels/indexing.cu */
 extern const Op softmax_op, rope_op;                   /* kernels/rows.cu */

@@ -74,7 +74,8 @@ static void *map(size_t bytes, int access) {
 cudaError_t cudaMalloc(void **memory, size_t bytes) {
     size_t available, total;
     emulator_trace("allocate %zu", bytes);
-    range = range ? range : map(RANGE_BYTES, PROT_NONE);
+    if (!range && (range = map(RANGE_BYTES, PROT_NONE)))
+        (void)madvise(range, RANGE_BYTES, MADV_HUGEPAGE); /* fewer pages to open and close */
     if (cudaMemGetInfo(&available, &total) != cudaSuccess || bytes > available || !range ||
         on_device.count == MOST_BLOCKS)
         return answer(cudaErrorMemoryAllocation);
@@ -118,7 +119,8 @@ cudaError_t cudaFree(void *memory) {
     ASAN_UNPOISON_MEMORY_REGION(first, with_guards(block.bytes));
     if (!is_intact(first) || !is_intact(block.start + block.bytes))
         emulator_fault("a kernel wrote outside an allocation of %zu bytes", block.bytes);
-    (void)madvise(first, with_guards(block.bytes), MADV_DONTNEED);
+    if (block.bytes >= TOO_LARGE_TO_SPOIL)
+        (void)madvise(first, with_guards(block.bytes), MADV_DONTNEED);
     ASAN_POISON_MEMORY_REGION(first, with_guards(block.bytes));
     memory_close();
     used_bytes -= block.bytes;

@@ -254,19 +254,6 @@ void copy_view(Gpu *gpu, const ThView *to, const ThView *from) {
     start_map(gpu, &call);
 }
 
-static ThStatus launch_concat(Gpu *gpu, const ThCall *call, ThError *) {
-    int64_t axis = call->attributes.axis;
-    ThView place = call->outputs[0];
-    for (const ThView *part = call->inputs; part < call->inputs + call->input_count; part++) {
-        place.shape = part->shape;
-        copy_view(gpu, &place, part);
-        place.data = view_at(&place, part->shape.dims[axis] * place.strides[axis]);
-    }
-    return TH_OK;
-}
-
-const Op concat_op = {launch_concat};
-
 /* ---- Draws, by the very functions that define them ---- */
 
 KERNEL draw(Tensor out, int64_t count, const uint64_t *key, bool is_normal) {
