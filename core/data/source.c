@@ -33,7 +33,7 @@ static ThStatus note_bad_sample(Source *source, int64_t index, ThError *error) {
                          "%s; %lld of %lld samples are bad, more than train.max_bad_share allows",
                          error->message, (long long)source->bad_count, (long long)total);
     if (is_new)
-        message(TH_WARNING, "%s; another sample takes its place", error->message);
+        message_of_rank(TH_WARNING, "%s; another sample takes its place", error->message);
     return TH_OK;
 }
 

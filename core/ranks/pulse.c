@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { LINE_BYTES = 200 }; /* always, so that one write replaces the line */
+enum { LINE_BYTES = 240 }; /* always, so that one write replaces the line */
 
 static const char beats_label[] = "; waits ", collectives_label[] = "; collectives ",
                   blamed_label[] = "; gave up on rank ";
@@ -31,11 +31,11 @@ ThStatus pulse_move(int descriptor, const char *folder, int64_t rank, ThError *e
     return status;
 }
 
-void pulse_write(int descriptor, const Pulse *pulse) {
+void pulse_write(int descriptor, int64_t rank, int64_t rank_count, const Pulse *pulse) {
     char line[LINE_BYTES];
-    int length =
-        snprintf(line, sizeof line, "%s%s%lld%s%lld", pulse->doing, beats_label,
-                 (long long)pulse->beats, collectives_label, (long long)pulse->collectives);
+    int length = snprintf(line, sizeof line, "[rank %d/%d] %s%s%lld%s%lld", (int)rank,
+                          (int)rank_count, pulse->doing, beats_label, (long long)pulse->beats,
+                          collectives_label, (long long)pulse->collectives);
     if (pulse->blamed >= 0)
         length += snprintf(line + length, sizeof line - (size_t)length, "%s%d", blamed_label,
                            (int)pulse->blamed);
@@ -64,10 +64,11 @@ static Pulse read_file(const char *path) {
         return pulse;
     bool is_whole = pread(file, line, LINE_BYTES, 0) == LINE_BYTES;
     close(file);
-    const char *end = strstr(line, beats_label);
-    if (!is_whole || !end)
+    const char *start = strstr(line, "] "), *end = strstr(line, beats_label);
+    if (!is_whole || !start || !end)
         return pulse;
-    snprintf(pulse.doing, sizeof pulse.doing, "%.*s", (int)(end - line), line);
+    start += 2;
+    snprintf(pulse.doing, sizeof pulse.doing, "%.*s", (int)(end - start), start);
     pulse.beats = number_after(line, beats_label);
     pulse.collectives = number_after(line, collectives_label);
     pulse.blamed = number_after(line, blamed_label);

@@ -20,7 +20,7 @@ int pulse_open(void);
 ThStatus pulse_move(int descriptor, const char *folder, int64_t rank, ThError *error);
 Path pulse_path(const char *folder, int64_t rank);
 
-void pulse_write(int descriptor, const Pulse *pulse);
+void pulse_write(int descriptor, int64_t rank, int64_t rank_count, const Pulse *pulse);
 /* Makes it visible to other machines. */
 void pulse_flush(int descriptor);
 /* `folder` may be empty. */

@@ -25,7 +25,7 @@ static const char *const mpi_defaults[][2] = {
     {"OMPI_MCA_btl", "self,vader"},
     {"OMPI_MCA_osc", "sm"},
     {"OMPI_MCA_oob_tcp_if_include", "lo"},
-    {"OMPI_MCA_plm_rsh_agent", "false"},
+    {"OMPI_MCA_plm_rsh_agent", "/bin/false"},
     /* Containers often forbid one process to read another's memory. */
     {"OMPI_MCA_btl_vader_single_copy_mechanism", "none"},
     /* The team paces its own waits, and the launcher ends the ranks itself. */

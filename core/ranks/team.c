@@ -1,5 +1,6 @@
 /* Joining and leaving a team. */
 #include <trainhost/random.h>
+#include <unistd.h>
 
 #include "ranks/links.h"
 #include "ranks/place.h"
@@ -66,9 +67,10 @@ static ThStatus take_seat(Team *team, const Place *place, ThError *error) {
         place->local_rank >= 0 ? place->local_rank : roster_neighbours(&links->roster, team->rank);
     services->local_rank = team->local_rank;
     services->local_rank_count = team->local_size;
-    message_log("process %lld on %s, local rank %lld of %lld, %lld threads, linked by %s",
+    message_log("process %lld on %s, local rank %lld of %lld, %lld thread%s, linked by %s",
                 (long long)own.process, own.host_name, (long long)team->local_rank,
-                (long long)team->local_size, (long long)services->threads, place->communicator);
+                (long long)team->local_size, (long long)services->threads,
+                services->threads == 1 ? "" : "s", place->communicator);
     return TH_OK;
 }
 
@@ -117,6 +119,10 @@ ThStatus team_use_folder(Team *team, const char *folder, ThError *error) {
     TH_TRY(folder_make(logs.text, error));
     TH_TRY(message_open_log(path_format("%s/rank-%lld.log", logs.text, (long long)team->rank).text,
                             error));
+    /* A job that was killed may have had more ranks. */
+    for (int64_t rank = team->size > 1 ? team->size : 0; team->rank == 0; rank++)
+        if (unlink(pulse_path(logs.text, rank).text) != 0)
+            break;
     return team->links ? watchdog_set_folder(&team->links->dog, logs.text, error) : TH_OK;
 }
 
@@ -139,9 +145,8 @@ bool team_is_broken(const Team *team) {
 
 static Farewell own_farewell(const Links *links, ThStatus status, const ThError *error) {
     Farewell own = {{status}, links->exchange.finished, links->settled};
-    if (status == TH_OK)
-        own.fate = links->breakdown;
-    else if (links->breakdown.is_derived && strstr(error->message, links->breakdown.error.message))
+    if (status == TH_OK ||
+        (links->breakdown.is_derived && strstr(error->message, links->breakdown.error.message)))
         own.fate = links->breakdown;
     else
         th_set_error(&own.fate.error, "%s", error->message);

@@ -18,6 +18,10 @@ static double tick_seconds(const Watchdog *dog) {
     return listening_seconds(dog) / 8;
 }
 
+static void show_pulse(const Watchdog *dog) {
+    pulse_write(dog->descriptor, dog->rank, dog->rank_count, &dog->pulse);
+}
+
 static Path describe_rank(const Watchdog *dog, int64_t rank, const Pulse *pulse) {
     const Member *member = &dog->roster.members[rank];
     return path_format("(process %lld on %s%s%s)", (long long)member->process, member->host_name,
@@ -100,7 +104,7 @@ _Noreturn static void give_up(Watchdog *dog) {
     Verdict verdict = judge(dog);
     ThError error = word_verdict(dog, &verdict);
     dog->pulse.blamed = verdict.first_late;
-    pulse_write(dog->descriptor, &dog->pulse);
+    show_pulse(dog);
     pulse_flush(dog->descriptor);
     if (!verdict.is_first_witness) { /* that one will end the job, and once is enough */
         message_log("%s", error.message);
@@ -131,7 +135,7 @@ static void count_wait(Watchdog *dog, double seconds) {
     bool was_early = dog->waited < dog->timeout - listening_seconds(dog);
     dog->waited += seconds;
     dog->pulse.beats++;
-    pulse_write(dog->descriptor, &dog->pulse);
+    show_pulse(dog);
     if (was_early && dog->waited >= dog->timeout - listening_seconds(dog))
         for (int64_t rank = 0; rank < dog->roster.count; rank++)
             dog->suspects[rank].earlier_beats =
@@ -160,6 +164,7 @@ static void *watch(void *argument) {
 ThStatus watchdog_start(Watchdog *dog, int64_t rank, int64_t rank_count, double timeout,
                         ThError *error) {
     *dog = (Watchdog){.rank = rank,
+                      .rank_count = rank_count,
                       .descriptor = pulse_open(),
                       .woken = PTHREAD_COND_INITIALIZER,
                       .suspects = NEW(Suspect, rank_count),
@@ -167,7 +172,7 @@ ThStatus watchdog_start(Watchdog *dog, int64_t rank, int64_t rank_count, double 
                       .timeout = timeout,
                       .pulse = {"the start", .blamed = -1},
                       .status = TH_FAILED};
-    pulse_write(dog->descriptor, &dog->pulse);
+    show_pulse(dog);
     dog->is_running = dog->suspects && dog->descriptor >= 0 &&
                       pthread_create(&dog->thread, NULL, watch, dog) == 0;
     return dog->is_running ? TH_OK : th_fail(error, "cannot start the watchdog's thread");
@@ -204,7 +209,7 @@ void watchdog_set_roster(Watchdog *dog, Roster roster) {
 
 ThStatus watchdog_set_folder(Watchdog *dog, const char *folder, ThError *error) {
     TH_TRY(pulse_move(dog->descriptor, folder, dog->rank, error));
-    LOCKED(dog, dog->folder = path_format("%s", folder); pulse_write(dog->descriptor, &dog->pulse));
+    LOCKED(dog, dog->folder = path_format("%s", folder); show_pulse(dog));
     return TH_OK;
 }
 
@@ -220,7 +225,7 @@ void watchdog_note(Watchdog *dog, int64_t step, const char *phase) {
     pthread_mutex_lock(&dog->lock);
     snprintf(dog->pulse.doing, sizeof dog->pulse.doing, "step %lld, %s", (long long)step, phase);
     dog->waited = 0;
-    pulse_write(dog->descriptor, &dog->pulse);
+    show_pulse(dog);
     pthread_mutex_unlock(&dog->lock);
 }
 

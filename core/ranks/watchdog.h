@@ -9,7 +9,7 @@
 #include "ranks/pulse.h"
 
 typedef struct Watchdog {
-    int64_t rank;
+    int64_t rank, rank_count;
     int descriptor; /* of the pulse */
     pthread_t thread;
     bool is_running;

@@ -41,20 +41,21 @@ pid_t rank_process(const char *folder, int rank) {
     return process;
 }
 
-static bool is_alive(pid_t process) {
-    char state = 'Z';
+pid_t parent_of(pid_t process) {
+    char state = 'X';
+    pid_t parent = 0;
     FILE *file = fopen(path_format("/proc/%d/stat", process).text, "re");
-    if (file && fscanf(file, "%*s %*s %c", &state) != 1)
-        state = 'Z';
-    if (file)
-        fclose(file);
-    return state != 'Z' && state != 'X';
+    if (!file)
+        return 0;
+    bool is_alive = fscanf(file, "%*s %*s %c %d", &state, &parent) == 2 && !strchr("ZX", state);
+    fclose(file);
+    return is_alive ? parent : 0;
 }
 
 void assert_ranks_are_gone(const char *folder, int size) {
     for (int rank = 0; rank < size; rank++) {
         pid_t process = rank_process(folder, rank);
-        for (int waited = 0; is_alive(process); waited++) {
+        for (int waited = 0; parent_of(process); waited++) {
             if (waited == 1000) {
                 kill(process, SIGKILL);
                 fail_because("rank %d was left behind", rank);

@@ -3,6 +3,7 @@
 
 #include "jobs.h"
 #include "support/communicator.h"
+#include "support/layouts.h"
 
 #define ON_GPUS "EMULATED_CUDA_GPUS=4 TRAINHOST_PLUGIN_PATH=" TEST_EMULATED_DIR
 #define DRILL_ON_GPUS(name) ON_GPUS " " DRILL " " name " device=cuda"
@@ -11,10 +12,34 @@ static Outcome launch(const char *command) {
     return process_wait(program_start("%s %s", through("tcp"), command));
 }
 
+/* A rule that is broken as the process ends cannot change its status. */
+static void assert_success(Outcome outcome) {
+    if (outcome.status != 0 || strstr(outcome.err, "emulated CUDA:"))
+        fail_because("status %d:\n%s", outcome.status, outcome.err);
+}
+
 static void collectives_give_what_those_of_the_host_do(void **state) {
     assert_quiet_success(launch(DRILL_ON_GPUS("collectives ranks=4")));
     assert_quiet_success(
         process_wait(program_start("%s " DRILL_ON_GPUS("collectives ranks=3"), through("mpi"))));
+}
+
+static void every_strategy_trains_as_one_gpu_does(void **state) {
+    const char *run = ON_GPUS
+        " " TEST_HOST " " TINY_DIT
+        " --set device=cuda --set backend.staging_mib=1 --set train.batch_size=1 "
+        "--set train.steps=2 --set optimizer.eps=1e-5 --set dataset.frames=1 --overwrite --output";
+    const struct {
+        int ranks;
+        const char *strategy;
+    } layouts[] = {{2, "ddp"}, {2, "zero2"}, {3, "zero3"}, {4, "hybrid"}};
+    assert_success(launch(path_format("%s start --set train.steps=0", run).text));
+    assert_success(launch(path_format("%s one %s", run, on_ranks(1, "").text).text));
+    for (int i = 0; i < TH_COUNT(layouts); i++) {
+        Path layout = on_ranks(layouts[i].ranks, layouts[i].strategy);
+        assert_success(launch(path_format("%s run %s", run, layout.text).text));
+        assert_like_run("run", "one", "start", 1e-3);
+    }
 }
 
 static void each_rank_needs_a_gpu_of_its_own(void **state) {
@@ -37,13 +62,13 @@ static void a_failure_aborts_the_collectives_of_the_others(void **state) {
 }
 
 static void a_late_rank_is_named(void **state) {
-    assert_one_line(launch(DRILL_ON_GPUS("stop ranks=2 timeout=4")), 1, "rank 1 is late");
+    assert_one_line(launch(DRILL_ON_GPUS("stop ranks=2 timeout=3")), 1, "rank 1 is late");
     assert_ranks_are_gone(".", 2);
 }
 
 /* Rank 0 is in a download that waits for the collective, and so in no call of its team. */
 static void a_wait_inside_the_back_end_is_bounded_too(void **state) {
-    assert_one_line(launch(DRILL_ON_GPUS("hang ranks=3 timeout=4 settle=0")), 1, "rank 1 is late");
+    assert_one_line(launch(DRILL_ON_GPUS("hang ranks=3 timeout=3 settle=0")), 1, "rank 1 is late");
 }
 
 static void the_stand_in_tells_ranks_that_differ(void **state) {
@@ -55,7 +80,7 @@ static void the_stand_in_tells_ranks_that_differ(void **state) {
 static void the_stand_in_refuses_what_nccl_forbids(void **state) {
     ncclUniqueId id = {{0}};
     ncclComm_t comm, other;
-    cudaStream_t stream, second;
+    cudaStream_t stream = NULL, second = NULL;
     float *memory, on_host[4];
     assert_int_equal(ncclCommInitRank(&comm, 1, id, 0), ncclSystemError);
     assert_int_equal(ncclGetUniqueId(&id), ncclSuccess);
@@ -88,6 +113,7 @@ static void one_rank_gets_back_what_it_sends(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(collectives_give_what_those_of_the_host_do),
+        SCRATCH_TEST(every_strategy_trains_as_one_gpu_does),
         SCRATCH_TEST(each_rank_needs_a_gpu_of_its_own),
         SCRATCH_TEST(a_failure_aborts_the_collectives_of_the_others),
         SCRATCH_TEST(a_late_rank_is_named),

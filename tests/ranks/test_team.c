@@ -63,12 +63,12 @@ static void assert_late(Outcome outcome, int rank) {
 }
 
 static void a_stopped_rank_is_named_and_ended(void **state) {
-    assert_late(drill(state, "stop ranks=3 victim=0 timeout=4"), 0);
+    assert_late(drill(state, "stop ranks=3 victim=0 timeout=3"), 0);
     assert_ranks_are_gone(".", 3);
 }
 
 static void a_hanging_rank_is_named_without_a_folder(void **state) {
-    assert_late(drill(state, "hang ranks=2 timeout=4 folder=0"), 1);
+    assert_late(drill(state, "hang ranks=2 timeout=3 folder=0"), 1);
 }
 
 static void ranks_die_with_their_launcher(void **state) {
