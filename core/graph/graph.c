@@ -144,7 +144,7 @@ ThTensor graph_add_node(Graph *graph, Node node, const ThType *types, ThTensor *
     if (!(node.inputs = pool_copy(&graph->pool, node.inputs, node.input_count, sizeof(ThTensor))))
         return graph_out_of_memory(graph);
     node.region = node.code < 0 ? 0 : graph->region;
-    bool needs_gradient = passes_gradient(&node);
+    bool needs_gradient = !graph->setup.is_update && passes_gradient(&node);
     for (int64_t i = 0, bytes; i < (outputs ? TH_MAX_OUTPUTS : 1); i++) {
         Value value = {types[i], graph->nodes.count, needs_gradient};
         if (i > 0 && !value.type.dtype)

@@ -98,6 +98,7 @@ typedef struct GraphSetup {
     int64_t recomputed_blocks; /* so many of the first keep nothing for the backward pass */
     ThDtype narrow;            /* the 16-bit type of mixed precision, or 0 */
     double loss_scale;         /* 0 stands for 1 */
+    bool is_update;            /* of weights or averages: nothing in it needs a gradient */
     Exchange exchange;
 } GraphSetup;
 

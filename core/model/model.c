@@ -36,7 +36,7 @@ GraphSetup model_graph_setup(Model *model, const Batch *batch, ThPass pass) {
 
 GraphSetup model_shard_setup(Model *model) {
     Exchange shared = {&model->sharding, .parameters = &model->store};
-    return (GraphSetup){.device = &model->device,
+    return (GraphSetup){.device = &model->device, .is_update = true,
                         .exchange = model_ranks(model) > 1 ? shared : (Exchange){0}};
 }
 
