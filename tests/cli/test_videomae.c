@@ -291,6 +291,7 @@ static void published_recipes_have_the_published_sizes(void **state) {
          328323776},
         {"cwm-base",
          "--set model.k_bias=false --set model.patch_size=4 --set dataset.frames=2 --set "
+         "model.num_frames=2 --set "
          "model.decoder_embed_dim=384 --set model.decoder_depth=4 --set model.decoder_num_heads=6",
          92495280}};
     require_plugin("video");

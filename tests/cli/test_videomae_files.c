@@ -67,8 +67,9 @@ static void hugging_faces_layout_comes_back_unchanged(void **state) {
                             qkv + (int64_t)WIDTH * WIDTH, sizeof(float) * WIDTH * WIDTH);
         assert_contains(read_text("hf/config.json"),
                         i == 1 ? "\"use_mean_pooling\": true" : "\"use_mean_pooling\": false");
-        trainhost_ok("weights export hf back.pt --format upstream --overwrite %s", models[i]);
-        const Batch *back = read_tensors("back.pt");
+        trainhost_ok("weights export hf back.safetensors --format upstream --overwrite %s",
+                     models[i]);
+        const Batch *back = read_tensors("back.safetensors");
         assert_int_equal(back->fields.count, own->fields.count);
         for (int64_t j = 0; j < own->fields.count; j++)
             assert_same_tensor(back, own->fields.items[j].name, own, own->fields.items[j].name);

@@ -146,10 +146,10 @@ def test_an_export_comes_with_its_preprocessing():
     assert pixels[0, 0, 0, 0, 0].item() == pytest.approx((1 - 0.485) / 0.229)
 
 
-def test_the_state_dict_can_go_under_a_key():
+def test_upstream_finds_the_weights_under_model():
     write_config(VARIANTS[0])
     trainhost("--config run.json --output run")
-    trainhost("weights export run out.pth --format upstream --under model")
+    trainhost("weights export run out.pth --format upstream")
     torch.testing.assert_close(
         torch.load("out.pth", weights_only=True),
         {"model": safetensors.torch.load_file("run/model.safetensors")},

@@ -45,7 +45,10 @@ static ThTensor side_by_side(const Job *job, ThTensor truth, ThTensor is_hidden,
 
 static void record_reconstruction(const Job *job, ThScope s, ThTensor cubes) {
     const VideoMae *m = job->model;
-    Masks masks = choose_masks(m, s, th_dim(cubes, 0));
+    /* Draws go by name, so that each batch of files needs a scope of its own for new masks. */
+    long long row = job->features.shape.dims[0];
+    ThScope draws = row ? th_scope(s, th_name("row%lld", row).text) : s;
+    Masks masks = choose_masks(m, draws, th_dim(cubes, 0));
     ThTensor prediction = predict_hidden(m, s, cubes, masks), truth = colours(cubes);
     /* Each token's place in the order tells whether it is hidden, and its row of the prediction. */
     ThTensor places = th_argsort(th_cast(masks.order, TH_F32));

@@ -165,4 +165,4 @@ TH_MODEL_PLUGIN("videomae", VideoMae, options,
                 .predict = predict,
                 .predict_options = TH_OPTION_TABLE(PredictOptions, predict_options),
                 .import_weights = import_weights, .export_weights = export_weights,
-                .export_formats = "hf")
+                .export_formats = "hf", .upstream_key = "model")
