@@ -46,6 +46,7 @@ class Job:
 
     command: list[str]
     output: str = "run"
+    has_ranks: bool = False
 
 
 def peer(*arguments: str) -> list[str]:
@@ -84,6 +85,9 @@ def started(job: Job, folder: Path) -> Iterator[subprocess.Popen[bytes]]:
     try:
         yield process
     finally:
+        if job.has_ranks:  # they would outlive their launcher to save, and slow the next job
+            process.terminate()
+            process.wait()
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()

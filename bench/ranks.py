@@ -23,7 +23,7 @@ STRATEGIES = ["ddp", "zero2", "zero3"]
 def training(output: str, ranks: int, strategy: str, *options: str) -> Job:
     layout = ["--ranks", str(ranks), "--set", f"parallel.strategy={strategy}"] if ranks > 1 else []
     words = ["--output", output, "--threads", "1", "--set", "device=cpu", *layout, *options]
-    return Job(trainhost("train", *words), output)
+    return Job(trainhost("train", *words), output, has_ranks=ranks > 1)
 
 
 def speed(folder: Path, arguments: argparse.Namespace) -> list[list[str]]:
