@@ -82,7 +82,8 @@ void writer_save(Writer *writer, bool is_urgent) {
     if (writer->status == TH_OK && writer->team->rank == 0)
         writer->status = bundle_make_folder(writer->folder.text, &writer->error);
     writer->status = team_agree(writer->team, writer->status, &writer->error);
-    writer->awaits_parts = writer->is_writing_part = true;
+    writer->awaits_parts = true;
+    writer->is_writing_part = true;
     run_stage(writer, write_part);
     if (!is_in_background(writer))
         writer_collect_parts(writer);

@@ -30,8 +30,7 @@ static ThStatus add_ranks(Evaluation *evaluation, const Meters *meters, ThError 
     return TH_OK;
 }
 
-/* A rank that has run out of batches still takes part in each round: others may need its weights.
- */
+/* A rank that is out of batches still takes part in each round: others may need its weights. */
 static ThStatus run_all(Evaluation *evaluation, Model *model, Loader *loader, Batch *batch,
                         int64_t steps_done, ThError *error) {
     const Team *team = model->sharding.team;

@@ -10,8 +10,7 @@ ThStatus finite_attach(Model *model, Graph *graph, ThError *error);
  * the loss; else the first such gradient going backward. Leaves it alone if all are finite. */
 ThStatus finite_examine(Model *model, const Graph *graph, ThError *finding, ThError *error);
 
-/* All ranks, after the last pass. If no module is at fault, it looks at the parameters' gradients.
- */
+/* All ranks, after the last pass. If no module is at fault, it tries the parameters' gradients. */
 ThStatus finite_conclude(Model *model, ThError *finding, ThError *error);
 
 #endif

@@ -65,8 +65,7 @@ GraphSetup model_graph_setup(Model *model, const Batch *batch, ThPass pass);
 
 /* Begins the graph, and has the model record its forward pass. */
 ThStatus model_record(Model *model, Graph *graph, GraphSetup setup, ThError *error);
-/* For a graph that works on what this rank owns of the parameters, and of what is split like them.
- */
+/* For a graph that works on what this rank owns of the parameters and what is split like them. */
 GraphSetup model_shard_setup(Model *model);
 
 static inline int64_t model_ranks(const Model *model) {

@@ -63,7 +63,7 @@ static ThStatus narrow(Planner *p, const Node *cause, Place *place) {
     if (place->view.dtype != wide_type(p) || is_narrow(p, place))
         return TH_OK;
     ThDtype dtype = is_emulated(p) ? wide_type(p) : p->graph->setup.narrow;
-    int64_t size = th_dtype_size(place->view.dtype);
+    int64_t size = place->view.dtype == TH_F64 ? 8 : 4;
     int64_t copy = buffer_at(p, place->location)->narrow_copy;
     if (copy < 0) {
         ThShape flat = TH_SHAPE(buffer_at(p, place->location)->bytes / size);

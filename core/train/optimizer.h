@@ -27,8 +27,7 @@ ThRates optimizer_rates(const Optimizer *optimizer, const ThProgress *progress);
 /* The smallest and largest factor on the rate, over the groups. */
 void optimizer_scale_range(const Optimizer *optimizer, double *smallest, double *largest);
 
-/* The p-norm of all gradients as one vector: launch it, call meters_read_shared, and then take it.
- */
+/* The p-norm of all gradients as one vector: launch it, call meters_read_shared, then take it. */
 ThStatus optimizer_launch_norm(Optimizer *optimizer, double p, ThError *error);
 double optimizer_norm(const Optimizer *optimizer, double p);
 /* One step, on the gradients times `gradient_scale`. */

@@ -24,8 +24,7 @@ static void products_round_their_inputs_but_not_the_weights(void **state) {
     "--set train.precision=fp16 --set train.loss_scale=262144 --set train.loss_scale_interval=3 "  \
     "--set dataset.values=[1] --set optimizer.lr=0.125 "
 
-/* The gradient of the line's output is the scale, and 65536 is the first power of two beyond fp16.
- */
+/* The output's gradient is the scale, and 65536 is the first power of two beyond fp16. */
 static void the_scale_halves_on_overflow_and_grows_again(void **state) {
     const double scales[] = {262144, 131072, 65536, 32768, 32768, 32768, 65536, 32768};
     train_line(FP16 "--set train.steps=8");

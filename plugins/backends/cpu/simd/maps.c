@@ -61,7 +61,7 @@ INLINE Floats interpolate(Floats a, Floats b, Floats t) {
 
 INLINE Floats round_to(Floats x, ThDtype dtype) {
     int dropped = dtype == TH_F16 ? 13 : 16;
-    Ints is_nan = x != x, bits = (Ints)magnitude(choose(is_nan, ZEROS, x));
+    Ints is_nan = ~(magnitude(x) <= INFINITY), bits = (Ints)magnitude(choose(is_nan, ZEROS, x));
     Floats size =
         (Floats)((bits + ((1 << (dropped - 1)) - 1) + (bits >> dropped & 1)) & -(1 << dropped));
     if (dtype == TH_F16) { /* its smallest numbers are as far apart as those of float32 near 0.5 */
