@@ -16,9 +16,8 @@ static const Batch *train(const char *model) {
 /* ---- Weights ---- */
 
 static void a_classifier_starts_from_a_pretrained_encoder(void **state) {
-    const char *origins[] = {"run", "hf",
-                             "run --set dataset.frames=2 --set dataset.height=8 "
-                             "--set dataset.width=8"};
+    const char *smaller = "run --set dataset.frames=2 --set dataset.height=8 --set dataset.width=8";
+    const char *origins[] = {"run", "hf", smaller};
     const Batch *pretrained = train(AUTOENCODER), *fresh = starting_weights(CLASSIFIER, "new", "");
     trainhost_ok("weights export run hf --format hf");
     for (int64_t i = 0; i < TH_COUNT(origins); i++) {

@@ -93,7 +93,7 @@ static ThStatus append_rows(const Job *job, const char *name, ThArray *all, ThAr
                             ThError *error) {
     TH_TRY(th_fetch(job->session, name, given, error));
     int64_t rows = all->shape.dims[0], bytes = all->data ? th_array_bytes(all) : 0;
-    char *data = realloc(all->data, (size_t)(bytes + th_array_bytes(given)));
+    char *data = realloc(all->data, (size_t)th_max_int(bytes + th_array_bytes(given), 1));
     if (!data)
         return th_out_of_memory(error);
     memcpy(data + bytes, given->data, (size_t)th_array_bytes(given));
