@@ -41,8 +41,13 @@ void optimizer_scale_range(const Optimizer *optimizer, double *smallest, double 
     }
 }
 
+/* Under a th_when that was off, it is zeros. Reading it all the same keeps the plan the same. */
+static bool is_gradient_written(const Variable *variable) {
+    return variable->gradient && variable->gradient->is_written;
+}
+
 static bool has_gradient(const Variable *variable) {
-    return variable->gradient && variable->gradient->is_written && variable->is_used;
+    return is_gradient_written(variable) && variable->is_used;
 }
 
 /* ---- The gradient's norm ---- */
@@ -69,7 +74,7 @@ static ThTensor record_norm(Graph *graph, const Model *model, double p) {
     for (int64_t i = 0;
          sharding_is_first_replica(&model->sharding) && i < model->store.variables.count; i++) {
         const Variable *variable = model->store.variables.items[i];
-        if (has_gradient(variable) && variable_own(variable).count > 0)
+        if (is_gradient_written(variable) && variable_own(variable).count > 0)
             parts[count++] =
                 th_reshape(norm_part(graph_read(root, variable->gradient), p), TH_SHAPE(1));
     }
@@ -99,20 +104,23 @@ double optimizer_norm(const Optimizer *optimizer, double p) {
 static ThParameter describe(Graph *graph, GroupMember member, ThRates rates, double scale) {
     Variable *variable = member.parameter;
     ThScope s = graph_scope(graph_root(graph), variable->name, false);
-    ThTensor gradient = TH_NONE;
-    if (th_declaring(s) || has_gradient(variable))
-        gradient = th_flatten(graph_read(s, variable->gradient), 0);
-    return (ThParameter){
-        .size = sizeof(ThParameter),
-        .scope = s,
-        .weight = th_flatten(graph_read(s, variable), 0),
-        .gradient = th_present(gradient) && scale != 1 ? th_scale(gradient, scale) : gradient,
-        .whole_shape = variable->shape,
-        .updates = variable->updates,
-        .lr = rates.lr,
-        .weight_decay = isnan(member.weight_decay) ? rates.weight_decay : member.weight_decay,
-        .raw_gradient = gradient,
-        .gradient_scale = scale};
+    ThTensor raw = TH_NONE;
+    if (th_declaring(s) || is_gradient_written(variable))
+        raw = th_flatten(graph_read(s, variable->gradient), 0);
+    /* Recorded whether or not it is handed over, so that an optimizer that ignores it keeps its
+     * plan. */
+    ThTensor scaled = th_present(raw) ? th_scale(raw, scale) : TH_NONE;
+    return (ThParameter){.size = sizeof(ThParameter),
+                         .scope = s,
+                         .weight = th_flatten(graph_read(s, variable), 0),
+                         .gradient = th_declaring(s) || has_gradient(variable) ? scaled : TH_NONE,
+                         .whole_shape = variable->shape,
+                         .updates = variable->updates,
+                         .lr = rates.lr,
+                         .weight_decay =
+                             isnan(member.weight_decay) ? rates.weight_decay : member.weight_decay,
+                         .raw_gradient = raw,
+                         .gradient_scale = scale};
 }
 
 static void record_group(const Optimizer *optimizer, Graph *graph, int64_t index, ThRates rates,

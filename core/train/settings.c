@@ -33,6 +33,9 @@ static const ThOption train[] = {
     TH_FLAG(TrainSettings, check_finite, false,
             "Checks every module's output and gradient on every step, and stops at the first that "
             "is not finite"),
+    TH_INT(TrainSettings, running_steps, 0,
+           "Logs each metric's running total too, which decays over about so many steps",
+           .range = "[0, 1e12]"),
     TH_FLOAT(TrainSettings, max_minutes, TH_UNSET,
              "Saves and stops after this long; the same command goes on", .range = TH_POSITIVE),
     TH_CHOICE(

@@ -36,6 +36,7 @@ typedef struct TrainSettings {
     bool init_strict;
     int64_t max_skipped;
     bool check_finite;
+    int64_t running_steps;
     double max_minutes;
     int64_t recompute;
     const char *memory_limit;

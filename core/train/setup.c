@@ -86,6 +86,8 @@ ThStatus trainer_open(Trainer *trainer, Host *host, Team *team, bool has_data, T
     TH_TRY(averages_open(&trainer->averages, model, error));
     TH_TRY(averages_plan(&trainer->averages, &trainer->other_arena_bytes, error));
     TH_TRY(journal_start(&trainer->journal, host, &model->meters, error));
+    TH_TRY(running_open(&trainer->running, &trainer->journal, &model->meters,
+                        trainer->settings.running_steps, error));
     if (trainer->settings.precision == PRECISION_FP16)
         TH_TRY(journal_add_column(&trainer->journal, "loss_scale", error));
     if (has_data && has_validation(&trainer->settings))
@@ -109,6 +111,7 @@ void trainer_close(Trainer *trainer) {
         batch_clear(&trainer->batches[i]);
     memory_free(trainer->batches);
     source_close(&trainer->validation.source);
+    running_close(&trainer->running);
     journal_close(&trainer->journal);
     averages_close(&trainer->averages);
     optimizer_close(&trainer->optimizer);

@@ -38,6 +38,7 @@ static json_t *make_manifest(Trainer *trainer) {
                                                     (json_int_t)at->steps_at_scale))) ||
         json_object_set_new(manifest, "optimizer", describe_optimizer(&trainer->optimizer)) ||
         json_object_set_new(manifest, "journal", journal_save(&trainer->journal)) ||
+        json_object_set_new(manifest, "running", running_save(&trainer->running)) ||
         json_object_set(manifest, "facts", trainer->host->facts) ||
         json_object_set(manifest, "config", trainer->host->config.root)) {
         json_decref(manifest);
@@ -161,6 +162,7 @@ static ThStatus load_position(Trainer *trainer, const Manifest *manifest, ThErro
 ThStatus state_load_rest(Trainer *trainer, const Manifest *manifest, ThError *error) {
     const Averages *averages = &trainer->averages;
     TH_TRY(load_position(trainer, manifest, error));
+    running_load(&trainer->running, json_object_get(manifest->root, "running"));
     TH_TRY(load_optimizer(&trainer->optimizer, manifest, error));
     for (int64_t i = 0, fresh, unchanging; i < averages->averagers.count; i++) {
         Path name = averages_file_name(averages, i);

@@ -109,6 +109,7 @@ static void begin_row(Trainer *trainer, const StepResult *step) {
                                    [COLUMN_SAMPLES_PER_SECOND] = (double)step->samples / seconds,
                                    [COLUMN_DATA_WAIT] = step->waited / seconds};
     journal_begin_row(&trainer->journal, values, &trainer->model.meters);
+    running_add_step(&trainer->running, &trainer->journal, &trainer->progress);
     if (scales_loss(trainer))
         journal_set(&trainer->journal, journal_column(&trainer->journal, "loss_scale"),
                     step->loss_scale);

@@ -4,6 +4,7 @@
 
 #include "checkpoint/writer.h"
 #include "train/optimizer.h"
+#include "train/running.h"
 #include "train/validation.h"
 
 typedef struct Best {
@@ -36,6 +37,7 @@ typedef struct Trainer {
     Optimizer optimizer;
     Averages averages;
     Journal journal;
+    Running running;
     Validation validation;
     int64_t other_arena_bytes; /* the most that any graph but a training pass needs */
 

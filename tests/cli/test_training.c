@@ -155,10 +155,24 @@ static void threads_change_no_bit(void **state) {
     assert_false(files_equal("one/model.safetensors", "other/model.safetensors"));
 }
 
+/* Batches of 2, 2, 2 and 1, of which the second gives NaN; the next epoch starts anew. */
+static void running_totals_weigh_batches_and_decay(void **state) {
+    const char *run = "--set model.metric=1 --set train.running_steps=4 --set train.batch_size=2 "
+                      "--set train.last_batch=keep --set dataset.values=[2,2,-1,1,4,4,8]";
+    train_line(path_format("%s --set train.steps=3", run).text);
+    trainhost_ok("--config run.json %s --set train.steps=5", run);
+    const double first = 2 * 0.75 * 0.75 * 0.75, third = 2 * 0.75;
+    assert_near(logged("running_x", 2), log(2), 1e-6);
+    assert_near(logged("running_x", 4), log(2) * (first + 2 * third + 3) / (first + third + 1),
+                1e-6);
+    assert_near(logged("running_x", 5), log(2), 1e-6);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(plain_descent_logs_every_step),
         SCRATCH_TEST(accumulation_equals_one_large_batch),
+        SCRATCH_TEST(running_totals_weigh_batches_and_decay),
         SCRATCH_TEST(norms_of_any_order_clip),
         SCRATCH_TEST(sgd_follows_pytorch),
         SCRATCH_TEST(groups_scale_freeze_and_exempt),

@@ -4,7 +4,7 @@
 #include <trainhost/nn.h>
 
 typedef struct Line {
-    bool side, buffers, root;
+    bool side, buffers, root, metric;
     const char *inner;
 } Line;
 
@@ -12,6 +12,7 @@ static const ThOption options[] = {
     TH_FLAG(Line, side, false, "Adds a term with its own weight for batches that start above 0"),
     TH_FLAG(Line, buffers, false, "Keeps a count of passes and a decayed sum of x"),
     TH_FLAG(Line, root, false, "Takes the square root of the result, in a module of its own"),
+    TH_FLAG(Line, metric, false, "Reports the mean logarithm of the first x"),
     TH_PATH(Line, inner, NULL, "Weights of another line, whose result scales x"),
 };
 
@@ -44,6 +45,8 @@ static void forward(const void *self, ThScope s) {
         y = th_trace(th_scope(s, "root"), th_sqrt(y));
     th_output(s, "y", y);
     th_mean_loss(s, y);
+    if (line->metric)
+        th_mean_metric(s, "x", th_log(th_at(x, 1, 0)));
     th_metric(s, "training", th_scalar(s, th_training(s)), 1);
 }
 

@@ -15,7 +15,8 @@ typedef struct ThParameter {
     int64_t updates;     /* earlier steps in which it had a gradient */
     double lr;           /* scheduled, and scaled for its group */
     double weight_decay;
-    /* `gradient` is the product of these two. An op that can scale it saves a pass over memory. */
+    /* `gradient` is the product of these two. An op that can scale it saves a pass over memory.
+     * Where `gradient` is absent, `raw_gradient` is too, or is zeros. */
     ThTensor raw_gradient;
     double gradient_scale;
 } ThParameter;
@@ -54,10 +55,15 @@ static inline ThTensor th_state_like(const ThParameter *parameter, const char *n
     return th_flatten(parameter->scope.graph->api->variable(parameter->scope, name, &state), 0);
 }
 
-/* The sum over a whole parameter of something computed on its shard. Sums that are recorded
- * before any of them is used travel between the ranks together. */
+/* Each element summed over the ranks that share the parameters. Sums that are recorded before any
+ * of them is used travel together. */
+static inline ThTensor th_across_shards(ThTensor x) {
+    return th_unary(TH_OP_ACROSS_SHARDS, x);
+}
+
+/* The sum over a whole parameter of something computed on its shard. */
 static inline ThTensor th_whole_sum(ThTensor x) {
-    return th_unary(TH_OP_ACROSS_SHARDS, th_sum_all(x));
+    return th_across_shards(th_sum_all(x));
 }
 
 #define TH_OPTIMIZER_PLUGIN(name, Type, options, ...)                                              \
