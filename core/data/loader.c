@@ -15,6 +15,8 @@ static int64_t number_of(const Loader *loader, int64_t index) {
 
 static void *work(void *context) {
     Loader *loader = context;
+    /* So that taking a batch, which wakes this thread, does not hand it the taker's core. */
+    pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){0});
     pthread_mutex_lock(&loader->lock);
     while (!loader->is_stopping && number_of(loader, loader->next_to_read) < loader->settings.end) {
         if (loader->next_to_read >= loader->next_to_take + loader->settings.depth) {
