@@ -156,7 +156,7 @@ static void *digest_samples(void *context) {
 #define AUGMENTED                                                                                  \
     "'path': 'a.mp4', 'height': 16, 'width': 16, 'frames': 3, 'stride': 2, 'crop': "               \
     "'random_resized', "                                                                           \
-    "'flip': true, 'rand_augment': 2, 'erase': 0.5, 'test_segments': 2, 'test_crops': 2, "
+    "'flip': true, 'rand_augment': 2, 'test_segments': 2, 'test_crops': 2, "
 
 static void threads_and_the_cache_change_no_bit(void **state) {
     write_clip("a.y4m", 24);
@@ -191,35 +191,19 @@ static void all_frames_of_a_clip_are_changed_alike(void **state) {
     }
 }
 
-/* The two frames are equal but for the noise. */
-static void erasing_fills_one_box_with_noise(void **state) {
+static void rand_augment_applies_each_operation_half_the_time(void **state) {
     write_clip("a.y4m", 1);
-    open_dataset("video", CLIP "'frames': 2, 'short_videos': 'hold', 'erase': 0.25");
-    int erased = 0;
-    double red = 0, squares = 0, count = 0;
+    open_dataset("video", CLIP "'frames': 1, 'rand_augment': 1, 'augment_ops': 'invert'");
+    int inverted = 0;
     for (uint64_t key = 0; key < DRAWS; key++) {
         Sample sample = training_sample(0, key);
-        int first = -1, last = -1, area = 0;
-        for (int at = 0; at < CLIP_HEIGHT * CLIP_WIDTH; at++)
-            if (memcmp(pixel(&sample, 0, 0, at), pixel(&sample, 1, 0, at), 3) != 0) {
-                first = area++ ? first : at;
-                last = at;
-                red += *pixel(&sample, 0, 0, at);
-                squares += pow(*pixel(&sample, 0, 0, at), 2);
-            }
-        if (area == 0)
-            continue;
-        erased++;
-        count += area;
-        assert_int_equal(area, (last / CLIP_WIDTH - first / CLIP_WIDTH + 1) *
-                                   (last % CLIP_WIDTH - first % CLIP_WIDTH + 1));
-        assert_in_range(area, 24, 540); /* 2% to a third, with rounded sides */
+        bool is_inverted = sample.pixels[0] < 128;
+        assert_colour(sample.pixels, is_inverted ? (const int[]){55, 215, 215} : RED);
+        inverted += is_inverted;
+        sample = read_views(0, key, false, 1);
+        assert_clip_colours(&sample);
     }
-    assert_in_range(erased, 30, 70);
-    assert_near(red / count, 0.485 * 255, 2);
-    assert_near(sqrt(squares / count - pow(red / count, 2)), 0.229 * 255, 3);
-    Sample held_out = test_sample(0);
-    assert_clip_colours(&held_out);
+    assert_in_range(inverted, 80, 120);
 }
 
 int main(void) {
@@ -234,7 +218,7 @@ int main(void) {
         DATASET_TEST(keys_that_do_not_go_together_are_refused),
         DATASET_TEST(threads_and_the_cache_change_no_bit),
         DATASET_TEST(all_frames_of_a_clip_are_changed_alike),
-        DATASET_TEST(erasing_fills_one_box_with_noise),
+        DATASET_TEST(rand_augment_applies_each_operation_half_the_time),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

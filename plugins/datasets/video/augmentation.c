@@ -5,7 +5,7 @@
 #include "draws.h"
 #include "retouch.h"
 
-enum { FULL_MAGNITUDE = 10, ERASING_ATTEMPTS = 100 };
+enum { FULL_MAGNITUDE = 10 };
 
 typedef enum Growth { EITHER_WAY, IN_WHOLE_STEPS } Growth;
 
@@ -88,31 +88,4 @@ ThStatus augmentation_retouch(const Augmentation *augmentation, uint64_t key,
             return th_out_of_memory(error);
     }
     return TH_OK;
-}
-
-/* Standard normal once a model has normalised it as for ImageNet, as far as bytes reach. */
-static void fill_with_noise(Box box, int64_t width, uint64_t key, uint8_t *pixels) {
-    static const double means[] = {0.485, 0.456, 0.406}, deviations[] = {0.229, 0.224, 0.225};
-    for (int64_t y = box.top; y < box.top + box.size.height; y++)
-        for (int64_t i = (y * width + box.left) * 3, end = i + box.size.width * 3; i < end; i++) {
-            double level = means[i % 3] + deviations[i % 3] * th_random_normal(key, (uint64_t)i);
-            pixels[i] = (uint8_t)lround(UINT8_MAX * fmin(fmax(level, 0), 1));
-        }
-}
-
-void augmentation_erase(const Augmentation *augmentation, uint64_t key, int64_t frame, Size size,
-                        uint8_t *pixels) {
-    static const double shares[] = {0.02, 1.0 / 3}, aspects[] = {0.3, 1 / 0.3};
-    key = th_random_named(key, "erase");
-    if (draw_between(key, "applies", 0, 1) >= augmentation->erase)
-        return;
-    for (uint64_t attempt = 0; attempt < ERASING_ATTEMPTS; attempt++) {
-        uint64_t own = th_random_fork(key, attempt);
-        Size part = draw_part(own, size, shares, aspects);
-        if (part.height < size.height && part.width < size.width) {
-            fill_with_noise(draw_place(own, part, size), size.width,
-                            th_random_fork(own, (uint64_t)frame), pixels);
-            return;
-        }
-    }
 }

@@ -32,8 +32,6 @@ AUGMENTATION(rand_augment, INT, "RandAugment operations to draw; each is applied
 AUGMENTATION(augment_magnitude, FLOAT, "Their mean strength", .number = 7, .range = "[0, 10]"),
 AUGMENTATION(augment_deviation, FLOAT, "Its standard deviation", .number = 0.5, .range = "[0, 10]"),
 AUGMENTATION(augment_ops, STRINGS, "The operations to draw from; by default all", .text = "[]"),
-AUGMENTATION(erase, FLOAT, "Share of training samples in which a box is filled with noise",
-             .range = TH_FRACTION),
 
 TH_FLOAT(Collection, cache_mb, 512, "Memory for decoded frames, in MiB; 0 for none",
          .range = "[0, 1e9]"),

@@ -29,6 +29,20 @@ int64_t framing_crop_count(const Framing *framing, const ThSampleRequest *reques
     return request->training ? 1 : framing->test_crops;
 }
 
+/* With a uniform share of the area and a log-uniform width over height. It may not fit. */
+static Size draw_part(uint64_t key, Size whole, const double shares[2], const double aspects[2]) {
+    double area =
+        (double)(whole.height * whole.width) * draw_between(key, "area", shares[0], shares[1]);
+    double aspect = exp(draw_between(key, "aspect", log(aspects[0]), log(aspects[1])));
+    return (Size){llrint(sqrt(area / aspect)), llrint(sqrt(area * aspect))};
+}
+
+static Box draw_place(uint64_t key, Size part, Size whole) {
+    double top = draw_between(key, "top", 0, (double)(whole.height - part.height + 1));
+    double left = draw_between(key, "left", 0, (double)(whole.width - part.width + 1));
+    return (Box){part, (int64_t)top, (int64_t)left};
+}
+
 /* Halves go to the even side, as in torchvision. */
 static Box centred(Size size, Size picture) {
     return (Box){size, llrint((double)(picture.height - size.height) / 2),
@@ -105,7 +119,7 @@ Framer framer_start(const Framing *framing, const ThSampleRequest *request, int6
         framing, request, frames, {{framing->height, framing->width}, framing->antialias}};
 }
 
-static ThStatus cut_for_training(Framer *framer, const Picture *picture, int64_t frame, uint8_t *to,
+static ThStatus cut_for_training(Framer *framer, const Picture *picture, uint8_t *to,
                                  ThError *error) {
     const Framing *framing = framer->framing;
     uint64_t key = framer->request->key;
@@ -115,7 +129,6 @@ static ThStatus cut_for_training(Framer *framer, const Picture *picture, int64_t
     TH_TRY(augmentation_retouch(&framing->augmentation, key, picture, &changed, error));
     ThStatus status = resizer_cut(&framer->resizer, changed ? changed : picture, box, to, error);
     free(changed);
-    augmentation_erase(&framing->augmentation, key, frame, framer->resizer.to, to);
     return status;
 }
 
@@ -123,7 +136,7 @@ ThStatus framer_cut(Framer *framer, const Picture *picture, int64_t frame, uint8
                     ThError *error) {
     int64_t frame_bytes = rgb_bytes(framer->resizer.to);
     if (framer->request->training)
-        return cut_for_training(framer, picture, frame, pixels + frame * frame_bytes, error);
+        return cut_for_training(framer, picture, pixels + frame * frame_bytes, error);
     for (int64_t crop = 0; crop < framer->framing->test_crops; crop++)
         TH_TRY(resizer_cut(&framer->resizer, picture,
                            test_box(framer->framing, picture->size, crop),

@@ -4,11 +4,13 @@
 #include <stdlib.h>
 
 #define MOST_SCALED_SIDE 32768
+#define MOST_SHRINKING 8000
 #define WEIGHT_BITS 22
 #define ONE_HALF (1 << (WEIGHT_BITS - 1))
 
 Picture *picture_create(Size size) {
-    Picture *picture = malloc(sizeof(Picture) + (size_t)rgb_bytes(size));
+    Picture *picture =
+        malloc(sizeof(Picture) + (size_t)rgb_bytes(size) + 1); /* read four at a time */
     if (picture)
         picture->size = size;
     return picture;
@@ -55,13 +57,16 @@ static bool filter_make(Filter *filter, int64_t from, int64_t to, bool antialias
 }
 
 static ThStatus prepare(Resizer *resizer, Size from, ThError *error) {
+    Size to = resizer->to;
     if (size_equal(resizer->from, from))
         return TH_OK;
+    if (from.height / to.height >= MOST_SHRINKING || from.width / to.width >= MOST_SHRINKING)
+        return th_refuse(error, "it cannot be made %d times smaller", MOST_SHRINKING);
     resizer_free(resizer);
-    Size to = resizer->to;
-    resizer->between = malloc((size_t)rgb_bytes((Size){from.height, to.width}));
+    resizer->between = malloc((size_t)(from.height * (to.width * 3 + 1)) * sizeof(int32_t));
+    resizer->pairs = malloc((size_t)from.width * sizeof(Pair));
     resizer->sums = malloc((size_t)to.width * 3 * sizeof(int32_t));
-    if (!resizer->between || !resizer->sums ||
+    if (!resizer->between || !resizer->pairs || !resizer->sums ||
         !filter_make(&resizer->across, from.width, to.width, resizer->antialias) ||
         !filter_make(&resizer->down, from.height, to.height, resizer->antialias))
         return th_out_of_memory(error);
@@ -69,41 +74,82 @@ static ThStatus prepare(Resizer *resizer, Size from, ThError *error) {
     return TH_OK;
 }
 
-static uint8_t to_byte(int32_t sum) {
-    sum >>= WEIGHT_BITS;
-    return (uint8_t)(sum > UINT8_MAX ? UINT8_MAX : sum);
+static int32_t *row_between(const Resizer *resizer, int64_t y) {
+    return resizer->between + y * (resizer->to.width * 3 + 1);
 }
 
-static void filter_across(Filter filter, const uint8_t *row, int64_t width, uint8_t *restrict to) {
-    for (int64_t x = 0; x < width; x++, to += 3) {
-        const uint8_t *pixel = row + (int64_t)filter.firsts[x] * 3;
-        const int32_t *weights = filter.weights + x * filter.taps;
-        int32_t red = ONE_HALF, green = ONE_HALF, blue = ONE_HALF;
-        for (int64_t tap = 0; tap < filter.taps; tap++, pixel += 3) {
-            red += pixel[0] * weights[tap];
-            green += pixel[1] * weights[tap];
-            blue += pixel[2] * weights[tap];
-        }
-        to[0] = to_byte(red);
-        to[1] = to_byte(green);
-        to[2] = to_byte(blue);
+#define INLINED static inline __attribute__((always_inline))
+
+/* The pixels of two rows side by side: red, green, blue and a spare lane of each. */
+INLINED void load_pairs(const uint8_t *upper, const uint8_t *lower, int64_t width, Pair *pairs) {
+    for (int64_t x = 0; x < width; x++) {
+        int32_t above, below;
+        memcpy(&above, upper + x * 3, sizeof above);
+        memcpy(&below, lower + x * 3, sizeof below);
+        Pair words = {above, above, above, above, below, below, below, below};
+        pairs[x] = words >> (Pair){0, 8, 16, 24, 0, 8, 16, 24} & UINT8_MAX;
     }
 }
 
-static void filter_down(const Resizer *resizer, int64_t y, uint8_t *restrict to) {
+/* Rounding moves a weight by half a unit at most, so below 16384 taps no sum passes 255. */
+INLINED void filter_across(Filter filter, const Pair *pairs, int64_t width, int32_t *upper,
+                           int32_t *lower) {
+    for (int64_t x = 0; x < width; x++) {
+        const Pair *from = pairs + filter.firsts[x];
+        const int32_t *weights = filter.weights + x * filter.taps;
+        Pair sum = (Pair){0} + ONE_HALF;
+        for (int64_t tap = 0; tap < filter.taps; tap++)
+            sum += from[tap] * weights[tap];
+        sum >>= WEIGHT_BITS;
+        memcpy(upper + x * 3, &sum, sizeof sum / 2);
+        memcpy(lower + x * 3, (char *)&sum + sizeof sum / 2, sizeof sum / 2);
+    }
+}
+
+INLINED void filter_down(const Resizer *resizer, int64_t y, uint8_t *restrict to) {
     Filter filter = resizer->down;
     int64_t length = resizer->to.width * 3;
     int32_t *restrict sums = resizer->sums;
     for (int64_t i = 0; i < length; i++)
         sums[i] = ONE_HALF;
     for (int64_t tap = 0; tap < filter.taps; tap++) {
-        const uint8_t *restrict row = resizer->between + (filter.firsts[y] + tap) * length;
+        const int32_t *restrict row = row_between(resizer, filter.firsts[y] + tap);
         int32_t weight = filter.weights[y * filter.taps + tap];
         for (int64_t i = 0; i < length; i++)
             sums[i] += row[i] * weight;
     }
     for (int64_t i = 0; i < length; i++)
-        to[i] = to_byte(sums[i]);
+        to[i] = (uint8_t)(sums[i] >> WEIGHT_BITS);
+}
+
+INLINED void filter_box(const Resizer *resizer, const uint8_t *corner, int64_t stride,
+                        uint8_t *to) {
+    Size from = resizer->from;
+    for (int64_t y = 0; y < from.height; y += 2) {
+        int64_t next = th_min_int(y + 1, from.height - 1);
+        load_pairs(corner + y * stride, corner + next * stride, from.width, resizer->pairs);
+        filter_across(resizer->across, resizer->pairs, resizer->to.width, row_between(resizer, y),
+                      row_between(resizer, next));
+    }
+    for (int64_t y = 0; y < resizer->to.height; y++)
+        filter_down(resizer, y, to + y * resizer->to.width * 3);
+}
+
+#ifdef __x86_64__
+__attribute__((target("avx2"))) static void
+filter_box_avx2(const Resizer *resizer, const uint8_t *corner, int64_t stride, uint8_t *to) {
+    filter_box(resizer, corner, stride, to);
+}
+#endif
+
+static void resize(const Resizer *resizer, const uint8_t *corner, int64_t stride, uint8_t *to) {
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2")) {
+        filter_box_avx2(resizer, corner, stride, to);
+        return;
+    }
+#endif
+    filter_box(resizer, corner, stride, to);
 }
 
 static void mirror(uint8_t *row, int64_t width) {
@@ -120,16 +166,13 @@ ThStatus resizer_cut(Resizer *resizer, const Picture *picture, Box box, uint8_t 
     int64_t stride = picture->size.width * 3, width = resizer->to.width;
     const uint8_t *corner = picture->pixels + box.top * stride + box.left * 3;
     bool is_copy = size_equal(box.size, resizer->to);
-    if (!is_copy)
+    if (!is_copy) {
         TH_TRY(prepare(resizer, box.size, error));
-    for (int64_t y = 0; !is_copy && y < box.size.height; y++)
-        filter_across(resizer->across, corner + y * stride, width,
-                      resizer->between + y * width * 3);
+        resize(resizer, corner, stride, to);
+    }
     for (int64_t y = 0; y < resizer->to.height; y++, to += width * 3) {
         if (is_copy)
             memcpy(to, corner + y * stride, (size_t)width * 3);
-        else
-            filter_down(resizer, y, to);
         if (box.is_flipped)
             mirror(to, width);
     }
@@ -142,6 +185,7 @@ void resizer_free(Resizer *resizer) {
     free(resizer->down.firsts);
     free(resizer->down.weights);
     free(resizer->between);
+    free(resizer->pairs);
     free(resizer->sums);
     *resizer = (Resizer){resizer->to, resizer->antialias};
 }

@@ -34,13 +34,16 @@ typedef struct Filter {
     int32_t *weights; /* [pixels, taps] */
 } Filter;
 
+typedef int32_t Pair __attribute__((vector_size(32), aligned(4)));
+
 /* Starts as {size, antialias}. It keeps its filters for as long as the boxes keep their size. */
 typedef struct Resizer {
     Size to;
     bool antialias;
     Size from;
     Filter across, down;
-    uint8_t *between; /* [from.height, to.width, 3] */
+    Pair *pairs;      /* [from.width] */
+    int32_t *between; /* [from.height, to.width * 3 + 1] */
     int32_t *sums;    /* [to.width, 3] */
 } Resizer;
 
