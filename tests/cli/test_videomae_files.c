@@ -45,6 +45,16 @@ static void only_a_head_of_another_shape_starts_afresh(void **state) {
                       "eval " CLASSIFIER " --weights run --set model.num_classes=9");
 }
 
+static void ranks_that_share_a_model_adapt_a_file_alike(void **state) {
+    require_plugin("mpi");
+    train(AUTOENCODER);
+    trainhost_ok("weights export run hf --format hf");
+    starting_weights(CLASSIFIER, "one", "--set train.init=hf");
+    starting_weights(CLASSIFIER, "three",
+                     "--set train.init=hf --ranks 3 --set parallel.strategy=zero3");
+    assert_true(files_equal("one/model.safetensors", "three/model.safetensors"));
+}
+
 static void weights_of_the_wrong_kind_are_refused(void **state) {
     train(CLASSIFIER);
     trainhost_refuses("it holds a classifier", "eval " AUTOENCODER " --weights run");
@@ -144,6 +154,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(a_classifier_starts_from_a_pretrained_encoder),
         SCRATCH_TEST(only_a_head_of_another_shape_starts_afresh),
+        SCRATCH_TEST(ranks_that_share_a_model_adapt_a_file_alike),
         SCRATCH_TEST(weights_of_the_wrong_kind_are_refused),
         SCRATCH_TEST(hugging_faces_layout_comes_back_unchanged),
         SCRATCH_TEST(an_export_harms_nothing_and_hides_nothing),

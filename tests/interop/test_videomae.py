@@ -1,5 +1,6 @@
 """VideoMAE against Hugging Face's Transformers, in both directions."""
 
+import argparse
 import json
 from pathlib import Path
 
@@ -154,3 +155,15 @@ def test_upstream_finds_the_weights_under_model():
         torch.load("out.pth", weights_only=True),
         {"model": safetensors.torch.load_file("run/model.safetensors")},
     )
+
+
+def test_a_backbone_of_a_deepspeed_run_starts_a_classifier():
+    write_config(VARIANTS[0])
+    trainhost("--config run.json --output encoder")
+    own = safetensors.torch.load_file("encoder/model.safetensors")
+    tensors = {name.replace("encoder.", "backbone."): value for name, value in own.items()}
+    torch.save({"module": tensors, "args": argparse.Namespace(lr=1.0)}, "states.pt")
+    write_config(VARIANTS[2])
+    trainhost("--config run.json --output run --set train.init=states.pt --set optimizer.lr=0")
+    ours = safetensors.torch.load_file("run/model.safetensors")
+    assert torch.equal(ours["blocks.3.attn.q_bias"], own["encoder.blocks.3.attn.q_bias"])
