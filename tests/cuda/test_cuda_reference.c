@@ -1,11 +1,15 @@
 /* Every model gives its original's numbers on the emulated GPU. */
 #include "support/reference.h"
 
-static void on_emulated_cuda(void **state) {
+static void in_float32(void **state) {
     check_reference_cases(ON_EMULATED_CUDA);
 }
 
+static void in_16_bits(void **state) {
+    visit_reference_cases(check_narrow_reference_case, ON_EMULATED_CUDA);
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {SCRATCH_TEST(on_emulated_cuda)};
+    const struct CMUnitTest tests[] = {SCRATCH_TEST(in_float32), SCRATCH_TEST(in_16_bits)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

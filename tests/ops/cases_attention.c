@@ -32,6 +32,8 @@ static const Case cases[] = {
     ATTENTION("", QKV(2, 7, 3, 5)),
     ATTENTION(" of size 1", QKV(1, 1, 1, 1)),
     ATTENTION(" with heads of 64", QKV(1, 33, 2, 64)),
+    ATTENTION(" with wide heads", X(1, 9, 2, 136), X(1, 67, 2, 136), X(1, 67, 2, 72)),
+    ATTENTION(" with wide values", X(2, 67, 1, 8), X(2, 9, 1, 8), X(2, 9, 1, 131)),
     ATTENTION(" across sequences", X(2, 5, 2, 19), X(2, 11, 2, 19), X(2, 11, 2, 37)),
     ATTENTION(" over many tiles", X(1, 131, 2, 6), X(1, 197, 2, 6), X(1, 197, 2, 5)),
     ATTENTION(" of whole tiles", X(1, 64, 1, 16), X(1, 96, 1, 16), X(1, 96, 1, 16)),

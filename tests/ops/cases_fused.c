@@ -26,6 +26,8 @@
     {name " of packed heads", TH_OP_NORM, {VIEW(PACKED, 101, 3, 32), X(32)}, {.value = 1e-6, .flags = (kind)}}, \
     {name " of columns", TH_OP_NORM, {VIEW(TRANSPOSED, 5, 19), VIEW(SPACED, 19)}, {.value = 1e-5, .flags = (kind)}}, \
     {name " of wide rows", TH_OP_NORM, {X(35, 531), X(531), X(531)}, {.value = 1e-5, .flags = (kind)}}, \
+    {name " of very wide rows", TH_OP_NORM, {X(3, 6408), X(6408), X(6408)}, {.value = 1e-5, .flags = (kind)}}, \
+    {name " of many rows in groups", TH_OP_NORM, {X(2, 1100, 9), X(2, 9), X(2, 9)}, {.value = 1e-5, .flags = (kind)}}, \
     {name " in equal groups", TH_OP_NORM, {X(3, 199, 19), VIEW(PADDED, 3, 19), X(3, 19)}, {.value = 1e-5, .flags = (kind)}}, \
     {name " in segments", TH_OP_NORM, {X(600, 19), X(7, 19), VIEW(PADDED, 7, 19), RAGGED}, {.value = 1e-5, .flags = (kind)}}, \
     {name " in float64", TH_OP_NORM, {{TH_F64, DIMS(3, 5)}, {TH_F64, DIMS(5)}}, {.value = 1e-5, .flags = (kind)}}
@@ -67,6 +69,7 @@ static const Case cases[] = {
     {"gated of size 1", TH_OP_GATED, {X(1, 1), X(1), X(1, 1)}},
     {"gated views", TH_OP_GATED, {VIEW(PACKED, 3, 5, 19), VIEW(PADDED, 3, 19), VIEW(TRANSPOSED, 3, 5, 19)}},
     {"gated in segments", TH_OP_GATED, {X(600, 19), X(7, 19), VIEW(PADDED, 600, 19), RAGGED}},
+    {"gated in long segments", TH_OP_GATED, {X(900, 40), X(3, 40), X(900, 40), SEGMENTS(0, 7, 7, 900)}},
     {"gated by a fixed gate", TH_OP_GATED, {X(5, 19), {TH_F32, DIMS(19), .is_fixed = true}, X(5, 19)}},
     {"gated with segments that go back", TH_OP_GATED, {X(9, 5), X(3, 5), ABSENT, SEGMENTS(0, 6, -2, 9)}, .refusal = "-2"},
 

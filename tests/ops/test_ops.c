@@ -4,7 +4,8 @@
 
 typedef struct Backend {
     const char *device, *setting;
-    const char *excuse; /* a refusal with these words means that the machine lacks it */
+    const char *excuse;          /* a refusal with these words means that the machine lacks it */
+    const char *library_kernels; /* see tests/cuda/cublaslt.c */
 } Backend;
 
 static const CaseList *const lists[] = {&elementwise_cases, &primitive_cases,   &fused_cases,
@@ -119,19 +120,33 @@ static void backend_agrees_with_the_reference(void **state) {
         expect_exact_copy(&rigs.tested[0], dtype);
 }
 
+static ThStatus check_if_product(const Case *test, Rigs *all, ThError *error) {
+    if (test->op != TH_OP_MATMUL && test->op != TH_OP_LINEAR)
+        return TH_OK;
+    TH_TRY(check_against_reference(test, all, error));
+    return check_narrow_types(test, all, error);
+}
+
+static void products_fall_back(void **state) {
+    const Backend *backend = *state;
+    if (backend->library_kernels)
+        setenv("EMULATED_CUBLASLT_KERNELS", backend->library_kernels, 1);
+    open_tested(backend);
+    check_every_case(check_if_product);
+}
+
 static int close_tested(void **state) {
     (void)state;
+    unsetenv("EMULATED_CUBLASLT_KERNELS");
     for (int i = 0; i < THREAD_COUNTS; i++)
         rig_close(&rigs.tested[i]);
     return 0;
 }
 
-#define BACKEND(name, ...)                                                                         \
-    {                                                                                              \
-        name, backend_agrees_with_the_reference, NULL, close_tested, &(Backend) {                  \
-            __VA_ARGS__                                                                            \
-        }                                                                                          \
-    }
+/* clang-format off */
+#define BACKEND(name, ...) {name, backend_agrees_with_the_reference, NULL, close_tested, &(Backend){__VA_ARGS__}}
+#define FALLBACK(name, ...) {name, products_fall_back, NULL, close_tested, &(Backend){EMULATED_CUDA, __VA_ARGS__}}
+/* clang-format on */
 
 int main(void) {
     const struct CMUnitTest tests[] = {
@@ -142,6 +157,11 @@ int main(void) {
         BACKEND("cpu_avx2", "cpu", "backend.isa=avx2", "this processor has no"),
         BACKEND("cpu_avx512", "cpu", "backend.isa=avx512", "this processor has no"),
         BACKEND("cuda_emulated", EMULATED_CUDA),
+        FALLBACK("cuda_with_epilogues_off", "backend.bias_epilogue=false"),
+        FALLBACK("cuda_with_cublas_off", "backend.cublas=false"),
+        FALLBACK("cuda_holding_linear_layers", "backend.gelu_epilogue=true"),
+        FALLBACK("cuda_offered_no_epilogue", .library_kernels = "1"),
+        FALLBACK("cuda_offered_no_kernel", .library_kernels = "0"),
         BACKEND("cuda", "cuda", NULL, "NVIDIA driver"),
     };
     ThError error;

@@ -75,22 +75,51 @@ static void check_training(const char *folder, const char *arguments) {
                     0, 1e-2);
 }
 
+static bool is_gradient_case(const char *folder) {
+    return !path_exists(path_format("%s/steps.csv", folder).text) &&
+           th_batch_find(&case_tensors(folder, "expected")->handle, "loss");
+}
+
 void check_reference_case(const char *folder, const char *arguments) {
     print_message("%s %s\n", folder + strlen(REFERENCE_CASES "/"), arguments);
     EXPECT_OK(file_remove("case", &error));
     if (path_exists(path_format("%s/steps.csv", folder).text))
         check_training(folder, arguments);
-    else if (th_batch_find(&case_tensors(folder, "expected")->handle, "loss"))
+    else if (is_gradient_case(folder))
         check_gradients(folder, arguments);
     else
         check_samples(folder, arguments);
 }
 
-void check_reference_cases(const char *arguments) {
+static double narrow_error(const char *folder, const char *precision, const char *arguments) {
+    trainhost_ok("grad --config %s/run.json --batch %s/batch.safetensors --out g.safetensors --set "
+                 "train.precision=%s %s",
+                 folder, folder, precision, arguments);
+    return relative_error(read_tensors("g.safetensors"), case_tensors(folder, "expected"), NULL,
+                          "grad.");
+}
+
+void check_narrow_reference_case(const char *folder, const char *arguments) {
+    const char *precisions[] = {"bf16", "fp16"};
+    for (int64_t i = 0; is_gradient_case(folder) && i < TH_COUNT(precisions); i++) {
+        double on_cpu = narrow_error(folder, precisions[i], "--set device=cpu");
+        double error = narrow_error(folder, precisions[i], arguments);
+        print_message("%s in %s: off by %.2g, the cpu by %.2g\n",
+                      folder + strlen(REFERENCE_CASES "/"), precisions[i], error, on_cpu);
+        assert_true(error > on_cpu / 2 && error < 2 * on_cpu);
+    }
+}
+
+void visit_reference_cases(void (*check)(const char *folder, const char *arguments),
+                           const char *arguments) {
     glob_t configs;
     assert_int_equal(glob(REFERENCE_CASES "/*/*/run.json", 0, NULL, &configs), 0);
     for (size_t i = 0; i < configs.gl_pathc; i++)
         if (strstr(read_text(configs.gl_pathv[i]), "\"model\""))
-            check_reference_case(path_folder(configs.gl_pathv[i]).text, arguments);
+            check(path_folder(configs.gl_pathv[i]).text, arguments);
     globfree(&configs);
+}
+
+void check_reference_cases(const char *arguments) {
+    visit_reference_cases(check_reference_case, arguments);
 }

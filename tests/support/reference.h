@@ -15,5 +15,11 @@ double relative_error(const Batch *ours, const Batch *expected, const Batch *sta
 void check_reference_case(const char *folder, const char *arguments);
 /* Every case that has a model. */
 void check_reference_cases(const char *arguments);
+/* A gradient case in bf16 and fp16; it passes over the others. The device that the arguments choose
+ * must be about as far from the original's numbers as the cpu back end is with the same rounding.
+ */
+void check_narrow_reference_case(const char *folder, const char *arguments);
+void visit_reference_cases(void (*check)(const char *folder, const char *arguments),
+                           const char *arguments);
 
 #endif
