@@ -6,8 +6,7 @@ static double count_of(const ThView *view) {
     return (double)th_shape_count(&view->shape);
 }
 
-/* A multiplication and an addition count as two. */
-static double operations_of(const ThCall *call) {
+double call_operations(const ThCall *call) {
     const ThView *in = call->inputs;
     if (call->op == TH_OP_MATMUL || call->op == TH_OP_LINEAR)
         return 2 * count_of(call->outputs) * (double)in[0].shape.dims[in[0].shape.rank - 1];
@@ -23,10 +22,27 @@ static double operations_of(const ThCall *call) {
     return call->op == TH_OP_ATTENTION ? forward : 2 * forward;
 }
 
+/* A broadcast axis is read once. */
+static double bytes_of(const ThView *view) {
+    double bytes = view->dtype ? (double)th_dtype_size(view->dtype) : 0;
+    for (int64_t axis = 0; axis < view->shape.rank; axis++)
+        bytes *= view->strides[axis] ? (double)view->shape.dims[axis] : 1;
+    return bytes;
+}
+
+double call_bytes(const ThCall *call) {
+    double bytes = 0;
+    for (int32_t i = 0; i < call->input_count; i++)
+        bytes += bytes_of(&call->inputs[i]);
+    for (int32_t i = 0; i < call->output_count; i++)
+        bytes += bytes_of(&call->outputs[i]);
+    return bytes;
+}
+
 double plan_operations(const Plan *plan) {
     double total = 0;
     for (int64_t i = 0; i < plan->steps.count; i++)
-        total += operations_of(&plan->steps.items[i].call);
+        total += call_operations(&plan->steps.items[i].call);
     return total;
 }
 

@@ -1,6 +1,8 @@
 #include "runtime/executor.h"
 
 #include "formats/convert.h"
+#include "profile/profile.h"
+#include "support/message.h"
 
 static void discard(Plan *plan) {
     if (plan)
@@ -142,9 +144,19 @@ static ThStatus launch(const Executor *executor, const Plan *plan, Step *step,
     return th_within(step->module, th_within(step->name, status, error), error);
 }
 
+static ThStatus launch_timed(const Executor *executor, const Plan *plan, Step *step,
+                             const Sharding *sharding, ThError *error) {
+    double began = clock_seconds();
+    TH_TRY(launch(executor, plan, step, sharding, error));
+    return profile_note_launch(executor->profile, executor, step, began, error);
+}
+
 ThStatus executor_run(Executor *executor, Graph *graph, ThError *error) {
     const Plan *plan;
+    double began = clock_seconds();
     TH_TRY(executor_plan(executor, graph, &plan, error));
+    if (executor->profile)
+        executor->profile->planning_seconds += clock_seconds() - began;
     TH_TRY(executor_reserve(executor, plan->arena_bytes, error));
     TH_TRY(device_upload(executor->device, executor->arena, TH_U8, plan->staging, TH_U8,
                          plan->feed_bytes, error));
@@ -154,8 +166,8 @@ ThStatus executor_run(Executor *executor, Graph *graph, ThError *error) {
     }
     for (int64_t i = 0; i < plan->steps.count; i++)
         if (plan->gates[plan->steps.items[i].region].is_open)
-            TH_TRY(launch(executor, plan, &plan->steps.items[i], graph->setup.exchange.sharding,
-                          error));
+            TH_TRY((executor->profile ? launch_timed : launch)(
+                executor, plan, &plan->steps.items[i], graph->setup.exchange.sharding, error));
     for (int64_t i = 0; i < plan->targets.count; i++)
         plan->targets.items[i]->is_written = true;
     return TH_OK;

@@ -14,6 +14,7 @@ typedef struct Executor {
     void *arena;
     int64_t arena_bytes;
     int64_t plans_made;
+    struct Profile *profile; /* if set, it learns the time of each launch */
 } Executor;
 
 void executor_free(Executor *executor);

@@ -75,7 +75,11 @@ void plan_free(Plan *plan);
 
 /* ---- cost.c ---- */
 
-/* The arithmetic of its products and attention. Packed sequences count as equally long. */
+/* The arithmetic of products and attention, where a multiplication and an addition count as two.
+ * Packed sequences count as equally long. */
+double call_operations(const ThCall *call);
+/* What it must read and write at least. */
+double call_bytes(const ThCall *call);
 double plan_operations(const Plan *plan);
 /* The bytes that one rank sends in its collectives within a circle, if they go round a ring. */
 double plan_traffic(const Plan *plan, const Sharding *sharding, Circle circle);

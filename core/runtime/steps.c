@@ -144,7 +144,10 @@ ThStatus add_step(Planner *p, const Node *node, Place *operands, int64_t output_
 }
 
 ThStatus add_transfer(Planner *p, Transfer *transfer, bool awaits, Place send, Place receive) {
-    Step step = {.transfer = transfer, .awaits = awaits, .module = "", .name = ""};
+    Step step = {.transfer = transfer,
+                 .awaits = awaits,
+                 .module = "",
+                 .name = awaits ? "waiting for ranks" : "sending to ranks"};
     TH_TRY(begin_step(p, &step, 1, 1));
     return finish_step(p, &step, (Place[]){send, receive});
 }

@@ -3,6 +3,28 @@
 #include "train/signals.h"
 #include "train/start.h"
 
+/* The first step, which makes the plans and meets cold caches, is left out of a profile. */
+static ThStatus take_step(Run *run, ThError *error) {
+    Model *model = &run->trainer.model;
+    double began = clock_seconds();
+    TH_TRY(trainer_step(&run->trainer, error));
+    if (model->executor.profile)
+        return profile_note_step(&run->profile, began, error);
+    if (!run->request.profiles || run->trainer.team->rank > 0)
+        return TH_OK;
+    model->executor.profile = &run->profile;
+    return peaks_measure(&run->profile.peaks, &model->device, model->narrow, error);
+}
+
+static void report_profile(Run *run) {
+    ThError error = {"it takes two steps or more"};
+    message_end_progress();
+    if (!run->profile.steps ||
+        profile_report(&run->profile, path_format("%s/profile.json", run->output).text, &error) !=
+            TH_OK)
+        message(TH_WARNING, "--profile: %s", error.message);
+}
+
 static ThStatus take_steps(Run *run, ThError *error) {
     Trainer *trainer = &run->trainer;
     const ThProgress *progress = &trainer->progress;
@@ -17,9 +39,11 @@ static ThStatus take_steps(Run *run, ThError *error) {
     /* However short the time, each start gets a step further. */
     for (bool goes_on = true;
          goes_on && progress->steps_done < progress->total_steps && !trainer->consensus.signal;) {
-        TH_TRY(trainer_step(trainer, error));
+        TH_TRY(take_step(run, error));
         goes_on = !trainer->consensus.is_time_up;
     }
+    if (run->request.profiles && trainer->team->rank == 0)
+        report_profile(run);
     return TH_OK;
 }
 
@@ -100,6 +124,7 @@ ThStatus train(Host *host, RunRequest request, ThError *error) {
     ThStatus status = carry_out(&run, host, &team, error);
     trainer_close(&run.trainer);
     origin_free(&run.origin);
+    profile_free(&run.profile);
     status = team_leave(&team, status, error);
     lock_release(&run.lock);
     return status;

@@ -4,6 +4,7 @@
 #define CORE_TRAIN_START_H
 
 #include "checkpoint/lock.h"
+#include "profile/profile.h"
 #include "train/budget.h"
 #include "train/origin.h"
 
@@ -14,6 +15,7 @@ typedef struct Run {
     Lock lock;
     Origin origin;
     Budget budget;
+    Profile profile;
 } Run;
 
 /* All ranks, once the trainer is open: checks, loads the state, and takes the folder. */

@@ -107,6 +107,7 @@ ThStatus save_final_weights(const Trainer *trainer, bool is_saved, ThError *erro
 typedef struct RunRequest {
     const char *resume; /* a step, a path, "never", or NULL for the newest checkpoint */
     bool overwrite;
+    bool profiles;
 } RunRequest;
 
 /* After a signal, the status is 128 plus its number. */
