@@ -135,7 +135,7 @@ class Comparison:
 
 
 def main() -> int:
-    """The status is 1 after a failure, and otherwise 3 if time ran out."""
+    """The status is 1 after a failure, and otherwise 124, as from `timeout`, if time ran out."""
     arguments = read_arguments()
     rows, products, machine, statuses = [HEADINGS], [], "", []
     for model in arguments.models or harness.MODELS:
@@ -145,7 +145,7 @@ def main() -> int:
                 comparison.carry_out()
             except Failure as cause:
                 print(f"{model}: {cause}", file=sys.stderr)
-                statuses.append(3 if isinstance(cause, OutOfTime) else 1)
+                statuses.append(124 if isinstance(cause, OutOfTime) else 1)
         rows += [comparison.row(name) for name in comparison.timings]
         products += comparison.products
         machine = comparison.machine or machine

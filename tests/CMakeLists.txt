@@ -46,10 +46,16 @@ foreach(source IN LISTS programs)
   trainhost_add_test(${name} ${source})
 endforeach()
 
-file(GLOB op_tests CONFIGURE_DEPENDS ops/*.c)
-if(op_tests)
-  trainhost_add_test(test_ops ${op_tests})
-endif()
+file(GLOB op_cases CONFIGURE_DEPENDS ops/*.c)
+list(FILTER op_cases EXCLUDE REGEX "/test_ops\\.c$")
+add_library(op_cases STATIC ${op_cases})
+target_link_libraries(op_cases PUBLIC test_support)
+trainhost_add_test(test_ops ops/test_ops.c)
+target_link_libraries(test_ops PRIVATE op_cases)
+
+# The single checks that scripts/gpu-check runs.
+add_executable(device_check gpu/device_check.c gpu/ops.c gpu/runs.c)
+target_link_libraries(device_check PRIVATE op_cases)
 
 # The emulator switches stacks in x86-64 assembly.
 if(CUDAToolkit_FOUND AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

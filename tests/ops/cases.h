@@ -82,4 +82,7 @@ typedef struct CaseList {
 extern const CaseList elementwise_cases, primitive_cases, fused_cases, attention_cases,
     convolution_cases, worked_cases;
 
+/* Counts through all of them; NULL past the last. */
+const Case *case_at(int64_t index);
+
 #endif

@@ -8,9 +8,6 @@ typedef struct Backend {
     const char *library_kernels; /* see tests/cuda/cublaslt.c */
 } Backend;
 
-static const CaseList *const lists[] = {&elementwise_cases, &primitive_cases,   &fused_cases,
-                                        &attention_cases,   &convolution_cases, &worked_cases};
-
 static Rigs rigs;
 
 static void expect_success(ThStatus status, const ThError *error) {
@@ -20,24 +17,23 @@ static void expect_success(ThStatus status, const ThError *error) {
 
 static void check_every_case(Check *check) {
     int failures = 0;
-    for (int64_t i = 0; i < TH_COUNT(lists); i++)
-        for (const Case *test = lists[i]->cases; test < lists[i]->cases + lists[i]->count; test++) {
-            ThError error;
-            if (check(test, &rigs, &error) == TH_OK)
-                continue;
-            print_error("%s: %s\n", test->name, error.message);
-            failures++;
-        }
+    for (int64_t i = 0; case_at(i); i++) {
+        const Case *test = case_at(i);
+        ThError error;
+        if (check(test, &rigs, &error) == TH_OK)
+            continue;
+        print_error("%s: %s\n", test->name, error.message);
+        failures++;
+    }
     assert_int_equal(failures, 0);
 }
 
 /* ---- The table and the reference ---- */
 
 static bool has_a_case(ThOpCode code) {
-    for (int64_t i = 0; i < TH_COUNT(lists); i++)
-        for (int64_t j = 0; j < lists[i]->count; j++)
-            if (lists[i]->cases[j].op == code)
-                return true;
+    for (int64_t i = 0; case_at(i); i++)
+        if (case_at(i)->op == code)
+            return true;
     return false;
 }
 

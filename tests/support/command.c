@@ -35,7 +35,7 @@ static void split_words(const char *line, char **words) {
 
 /* Open MPI leaks, so under the leak check --ranks uses the other communicator. */
 static void set_environment(void) {
-    setenv("TRAINHOST_PLUGIN_PATH", TEST_OWN_PLUGIN_DIR, 1);
+    setenv("TRAINHOST_PLUGIN_PATH", relocated(TEST_OWN_PLUGIN_DIR).text, 1);
     if (TEST_SANITIZED)
         setenv("TRAINHOST_COMMUNICATOR", "tcp", 0);
 }
@@ -44,6 +44,9 @@ static void set_environment(void) {
 static Process start_program(char *program, const char *line) {
     char *words[MOST_WORDS + 2] = {program};
     split_words(line, words + (program != NULL));
+    for (char **word = words; *word; word++)
+        if (**word == '/')
+            *word = pool_copy_text(scratch_pool(), relocated(*word).text);
     Process process = {.out = tmpfile(), .err = tmpfile()};
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
@@ -105,11 +108,15 @@ Outcome trainhost_ok(const char *format, ...) {
     return outcome;
 }
 
+bool has_lines_in_time(const char *path, int64_t lines) {
+    for (int waited = 0; waited < 6000; waited++, usleep(10000))
+        if (path_exists(path) && line_count(read_text(path)) >= lines)
+            return true;
+    return false;
+}
+
 void wait_for_lines(const char *path, int64_t lines) {
-    for (int waited = 0; !path_exists(path) || line_count(read_text(path)) < lines; waited++) {
-        assert_true(waited < 6000);
-        usleep(10000);
-    }
+    assert_true(has_lines_in_time(path, lines));
 }
 
 double printed_number(Outcome outcome, const char *key) {

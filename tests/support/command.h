@@ -28,7 +28,8 @@ typedef struct Process {
 TH_PRINTF(1, 2) Process trainhost_start(const char *format, ...);
 /* Any program, named by the first word. */
 TH_PRINTF(1, 2) Process program_start(const char *format, ...);
-/* Returns once the file has so many lines; fails the test after a minute. */
+/* Both return once the file has so many lines; the second fails the test after a minute. */
+bool has_lines_in_time(const char *path, int64_t lines);
 void wait_for_lines(const char *path, int64_t lines);
 /* A number of the JSON object that a command printed; "a.b" is one within an inner object. */
 double printed_number(Outcome outcome, const char *key);

@@ -65,6 +65,10 @@ static ModelRun runs[] = {
     RUN(line_with_buffers_and_branches),
 };
 
+const char *model_run_name(int64_t index) {
+    return index < TH_COUNT(runs) ? runs[index].name : NULL;
+}
+
 static ModelCheck *current_check;
 
 static void check_run(void **state) {

@@ -10,5 +10,7 @@ typedef void ModelCheck(const char *arguments);
 
 /* Runs a test for each model, and returns how many failed. */
 int test_every_model(const char *group_name, ModelCheck *check);
+/* The name of each of those tests; NULL past the last. */
+const char *model_run_name(int64_t index);
 
 #endif

@@ -81,7 +81,7 @@ static bool is_gradient_case(const char *folder) {
 }
 
 void check_reference_case(const char *folder, const char *arguments) {
-    print_message("%s %s\n", folder + strlen(REFERENCE_CASES "/"), arguments);
+    print_message("%s %s\n", path_file_name(folder), arguments);
     EXPECT_OK(file_remove("case", &error));
     if (path_exists(path_format("%s/steps.csv", folder).text))
         check_training(folder, arguments);
@@ -91,33 +91,51 @@ void check_reference_case(const char *folder, const char *arguments) {
         check_samples(folder, arguments);
 }
 
-static double narrow_error(const char *folder, const char *precision, const char *arguments) {
-    trainhost_ok("grad --config %s/run.json --batch %s/batch.safetensors --out g.safetensors --set "
-                 "train.precision=%s %s",
-                 folder, folder, precision, arguments);
-    return relative_error(read_tensors("g.safetensors"), case_tensors(folder, "expected"), NULL,
-                          "grad.");
+double reference_case_error(const char *folder, const char *arguments) {
+    EXPECT_OK(file_remove("case", &error));
+    if (path_exists(path_format("%s/steps.csv", folder).text)) {
+        trainhost_ok("--config %s/run.json --output case %s", folder, arguments);
+        return relative_error(case_tensors("case", "model"), case_tensors(folder, "final"),
+                              starting_weights(folder), "");
+    }
+    const Batch *expected = case_tensors(folder, "expected");
+    bool has_loss = th_batch_find(&expected->handle, "loss");
+    trainhost_ok("%s --config %s/run.json --batch %s/batch.safetensors %s",
+                 has_loss ? "grad --out case/result.safetensors" : "predict --output case", folder,
+                 folder, arguments);
+    return relative_error(case_tensors("case", has_loss ? "result" : "prediction"), expected, NULL,
+                          has_loss ? "grad." : "latents");
 }
 
 void check_narrow_reference_case(const char *folder, const char *arguments) {
     const char *precisions[] = {"bf16", "fp16"};
     for (int64_t i = 0; is_gradient_case(folder) && i < TH_COUNT(precisions); i++) {
-        double on_cpu = narrow_error(folder, precisions[i], "--set device=cpu");
-        double error = narrow_error(folder, precisions[i], arguments);
-        print_message("%s in %s: off by %.2g, the cpu by %.2g\n",
-                      folder + strlen(REFERENCE_CASES "/"), precisions[i], error, on_cpu);
+        Path narrow = path_format("--set train.precision=%s", precisions[i]);
+        double on_cpu =
+            reference_case_error(folder, path_format("%s --set device=cpu", narrow.text).text);
+        double error =
+            reference_case_error(folder, path_format("%s %s", narrow.text, arguments).text);
+        print_message("%s in %s: off by %.2g, the cpu by %.2g\n", path_file_name(folder),
+                      precisions[i], error, on_cpu);
         assert_true(error > on_cpu / 2 && error < 2 * on_cpu);
     }
 }
 
+bool reference_case_at(int64_t index, Path *folder) {
+    glob_t configs;
+    assert_int_equal(glob(relocated(REFERENCE_CASES "/*/*/run.json").text, 0, NULL, &configs), 0);
+    for (size_t i = 0; index >= 0 && i < configs.gl_pathc; i++)
+        if (strstr(read_text(configs.gl_pathv[i]), "\"model\"") && index-- == 0)
+            *folder = path_folder(configs.gl_pathv[i]);
+    globfree(&configs);
+    return index < 0;
+}
+
 void visit_reference_cases(void (*check)(const char *folder, const char *arguments),
                            const char *arguments) {
-    glob_t configs;
-    assert_int_equal(glob(REFERENCE_CASES "/*/*/run.json", 0, NULL, &configs), 0);
-    for (size_t i = 0; i < configs.gl_pathc; i++)
-        if (strstr(read_text(configs.gl_pathv[i]), "\"model\""))
-            check(path_folder(configs.gl_pathv[i]).text, arguments);
-    globfree(&configs);
+    Path folder;
+    for (int64_t i = 0; reference_case_at(i, &folder); i++)
+        check(folder.text, arguments);
 }
 
 void check_reference_cases(const char *arguments) {

@@ -16,10 +16,13 @@ void check_reference_case(const char *folder, const char *arguments);
 /* Every case that has a model. */
 void check_reference_cases(const char *arguments);
 /* A gradient case in bf16 and fp16; it passes over the others. The device that the arguments choose
- * must be about as far from the original's numbers as the cpu back end is with the same rounding.
- */
+ * must be about as far from the original's numbers as cpu is with the same rounding. */
 void check_narrow_reference_case(const char *folder, const char *arguments);
 void visit_reference_cases(void (*check)(const char *folder, const char *arguments),
                            const char *arguments);
+/* The folder of each in turn; false past the last. */
+bool reference_case_at(int64_t index, Path *folder);
+/* The relative error of a case's gradients, samples or final weights, with no demand on it. */
+double reference_case_error(const char *folder, const char *arguments);
 
 #endif

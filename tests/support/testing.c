@@ -54,8 +54,17 @@ int scratch_leave(void **state) {
     return chdir("/") || file_remove(scratch_folder.text, &error);
 }
 
+Path relocated(const char *path) {
+    const char *root = getenv("TRAINHOST_TEST_ROOT");
+    size_t old_length = strlen(TEST_SOURCE_DIR);
+    bool is_done = !root || (strlen(root) >= old_length && !strncmp(path, root, strlen(root)));
+    if (is_done || strncmp(path, TEST_SOURCE_DIR "/", old_length + 1) != 0)
+        return path_format("%s", path);
+    return path_format("%s%s", root, path + old_length);
+}
+
 Path shared_path(const char *relative) {
-    Path path = path_format(TEST_SHARED_DIR "/%s", relative);
+    Path path = path_format("%s/%s", relocated(TEST_SHARED_DIR).text, relative);
     if (!path_exists(path.text))
         skip();
     return path;
@@ -67,7 +76,7 @@ void skip_if_sanitized(void) {
 }
 
 void require_plugin(const char *name_or_path) {
-    Path shipped = path_format(TEST_PLUGIN_DIR "/%s.so", name_or_path);
+    Path shipped = path_format("%s/%s.so", relocated(TEST_PLUGIN_DIR).text, name_or_path);
     if (!path_exists(strchr(name_or_path, '/') ? name_or_path : shipped.text))
         skip();
 }

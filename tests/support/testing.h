@@ -33,6 +33,10 @@ void assert_contains(const char *text, const char *part);
 int scratch_enter(void **state);
 int scratch_leave(void **state);
 
+/* A path into the source tree, as it is now: TRAINHOST_TEST_ROOT names the tree's new place, if it
+ * was moved after the build. Any other text is returned as it is. */
+Path relocated(const char *path);
+
 /* Both skip the test if the thing is not there. */
 Path shared_path(const char *relative);
 void require_plugin(const char *name_or_path);

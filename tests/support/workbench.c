@@ -1,9 +1,11 @@
 #include "support/workbench.h"
 
+#include "support/testing.h"
+
 ThStatus workbench_open(Workbench *bench, const char *device, int64_t threads, const char *setting,
                         ThError *error) {
     *bench = (Workbench){.store = store_new(&bench->device), .executor = {&bench->device}};
-    setenv("TRAINHOST_PLUGIN_PATH", TEST_PLUGIN_DIR, 1);
+    setenv("TRAINHOST_PLUGIN_PATH", relocated(TEST_PLUGIN_DIR).text, 1);
     TH_TRY(host_open(&bench->host, NULL, error));
     if (setting)
         TH_TRY(config_override(&bench->host.config, setting, error));
