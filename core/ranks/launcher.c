@@ -81,7 +81,7 @@ static void hear_rank(Launch *launch, int64_t index) {
     }
     close(tether->socket);
     tether->socket = -1;
-    if (launch->has_reported[index])
+    if (launch->has_reported[index] || launch->status != TH_OK) /* the rest have their deadline */
         return;
     if (launch->passed_signal)
         end_by_signal(launch);
@@ -197,7 +197,9 @@ static ThStatus spawn_and_supervise(Launch *launch, Host *host, char **words) {
     supervise(launch);
     if (launch->status == TH_OK && launch->reported_count < launch->ranks) {
         show_output(launch->brood.output);
-        settle(launch, TH_FAILED, "not all ranks could be started");
+        settle(launch, TH_FAILED,
+               "not all ranks could be started; if MPI is at fault, set the variable "
+               "TRAINHOST_COMMUNICATOR to tcp");
     }
     brood_free(&launch->brood);
     return launch->status;

@@ -26,6 +26,7 @@ static const char *const mpi_defaults[][2] = {
     {"OMPI_MCA_osc", "sm"},
     {"OMPI_MCA_oob_tcp_if_include", "lo"},
     {"OMPI_MCA_plm_rsh_agent", "/bin/false"},
+    {"PATH", "/usr/bin:/bin"},
     /* Containers often forbid one process to read another's memory. */
     {"OMPI_MCA_btl_vader_single_copy_mechanism", "none"},
     /* The team paces its own waits, and the launcher ends the ranks itself. */
@@ -67,14 +68,14 @@ static ThStatus spawn(Brood *brood, char **words, const sigset_t *blocked, ThErr
 
 /* `words` begins with mpirun's own. */
 static ThStatus spawn_mpirun(Brood *brood, char **words, ThError *error) {
-    /* Jobs that start at once would race for a common folder. */
+    /* Jobs that start at once would race for a common folder. mpirun removes it too. */
     const char *temporary = getenv("TMPDIR");
     Path scratch =
         path_format("%s/trainhost-XXXXXX", temporary && temporary[0] ? temporary : "/tmp");
     if (!mkdtemp(scratch.text))
         return th_refuse(error, "cannot make %s: %s; set TMPDIR", scratch.text, strerror(errno));
     brood->scratch = scratch;
-    setenv("OMPI_MCA_orte_tmpdir_base", scratch.text, 0);
+    setenv("OMPI_MCA_orte_top_session_dir", scratch.text, 0);
     for (int64_t i = 0; i < TH_COUNT(mpi_defaults); i++)
         setenv(mpi_defaults[i][0], mpi_defaults[i][1], 0);
     /* Slurm and systemd signal every process of a job, and mpirun would cut the saving short. */

@@ -178,7 +178,7 @@ static ThStatus part(Team *team, ThStatus status, const ThError *error) {
         }
     }
     Fate fate = fate_of_all(&farewells->all->fate, sizeof(Farewell), team->size);
-    if (fate.status != TH_OK && prints)
+    if (fate.status != TH_OK && prints && !links->dog.has_heard_verdict)
         message_error(&fate.error);
     else if (fate.status != TH_OK)
         message_log("%s", fate.error.message);

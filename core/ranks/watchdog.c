@@ -94,23 +94,26 @@ static ThError word_verdict(const Watchdog *dog, const Verdict *verdict) {
     return error;
 }
 
-static void pause_for(double seconds) {
-    struct timespec span = {(time_t)seconds, (long)(1e9 * fmod(seconds, 1))};
-    nanosleep(&span, NULL);
+/* The rank that some watchdog has given up on, or -1. */
+static int64_t blamed_rank(const Watchdog *dog) {
+    for (int64_t rank = 0; rank < dog->roster.count; rank++) {
+        int64_t blamed = pulse_read(&dog->roster, dog->folder.text, rank).blamed;
+        if (blamed >= 0 && blamed < dog->roster.count)
+            return blamed;
+    }
+    return -1;
 }
 
 /* Keeps the lock, so that the rank's own thread stands still at its next call. */
-_Noreturn static void give_up(Watchdog *dog) {
-    Verdict verdict = judge(dog);
-    ThError error = word_verdict(dog, &verdict);
-    dog->pulse.blamed = verdict.first_late;
+_Noreturn static void give_up(Watchdog *dog, const Verdict *verdict) {
+    ThError error = word_verdict(dog, verdict);
+    if (verdict->is_first_witness || blamed_rank(dog) < 0)
+        message_error(&error);
+    else
+        message_log("%s", error.message);
+    dog->pulse.blamed = verdict->first_late;
     show_pulse(dog);
     pulse_flush(dog->descriptor);
-    if (!verdict.is_first_witness) { /* that one will end the job, and once is enough */
-        message_log("%s", error.message);
-        pause_for(listening_seconds(dog));
-    }
-    message_error(&error);
     tether_report(dog->status);
     signal(SIGALRM, SIG_DFL);
     alarm(SECONDS_TO_ABANDON);
@@ -140,8 +143,12 @@ static void count_wait(Watchdog *dog, double seconds) {
         for (int64_t rank = 0; rank < dog->roster.count; rank++)
             dog->suspects[rank].earlier_beats =
                 pulse_read(&dog->roster, dog->folder.text, rank).beats;
-    if (dog->waited >= dog->timeout)
-        give_up(dog);
+    if (dog->waited < dog->timeout)
+        return;
+    /* The others leave it to the first witness for a while, so that it is said once. */
+    Verdict verdict = judge(dog);
+    if (verdict.is_first_witness || dog->waited >= dog->timeout + listening_seconds(dog))
+        give_up(dog, &verdict);
 }
 
 static void *watch(void *argument) {
@@ -247,13 +254,11 @@ void watchdog_guard(Watchdog *dog, int64_t collectives_begun, bool are_under_way
 
 ThStatus watchdog_explain_loss(Watchdog *dog, int64_t rank, ThError *error) {
     if (!dog->roster.count)
-        return TH_FAILED;
-    Pulse pulse = pulse_read(&dog->roster, dog->folder.text, rank);
-    if (pulse.blamed < 0 || pulse.blamed >= dog->roster.count)
-        return th_fail(error, "rank %lld is gone %s: %s", (long long)rank,
-                       describe_rank(dog, rank, &pulse).text, error->message);
-    Pulse late = pulse_read(&dog->roster, dog->folder.text, pulse.blamed);
-    return th_fail(error, "rank %lld is late %s: rank %lld has ended the job",
-                   (long long)pulse.blamed, describe_rank(dog, pulse.blamed, &late).text,
-                   (long long)rank);
+        return th_within(path_format("rank %lld is gone", (long long)rank).text, TH_FAILED, error);
+    int64_t late = blamed_rank(dog), named = late >= 0 ? late : rank;
+    Pulse pulse = pulse_read(&dog->roster, dog->folder.text, named);
+    dog->has_heard_verdict |= late >= 0;
+    return th_fail(error, "rank %lld is %s %s: %s", (long long)named, late >= 0 ? "late" : "gone",
+                   describe_rank(dog, named, &pulse).text,
+                   late >= 0 ? "another rank has ended the job" : error->message);
 }

@@ -13,6 +13,7 @@ typedef struct Watchdog {
     int descriptor; /* of the pulse */
     pthread_t thread;
     bool is_running;
+    bool has_heard_verdict; /* of another rank's watchdog, which has printed it */
     pthread_cond_t woken;
     struct Suspect *suspects; /* one for each rank; the thread's own */
 

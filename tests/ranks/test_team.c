@@ -63,8 +63,8 @@ static void assert_late(Outcome outcome, int rank) {
 }
 
 static void a_stopped_rank_is_named_and_ended(void **state) {
-    assert_late(drill(state, "stop ranks=3 victim=0 timeout=3"), 0);
-    assert_ranks_are_gone(".", 3);
+    assert_late(drill(state, "stop ranks=4 victim=0 timeout=3"), 0);
+    assert_ranks_are_gone(".", 4);
 }
 
 static void a_hanging_rank_is_named_without_a_folder(void **state) {
