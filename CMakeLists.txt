@@ -35,11 +35,7 @@ find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
 
-if(TRAINHOST_CUDA STREQUAL "AUTO")
-  find_package(CUDAToolkit 12 QUIET)
-elseif(TRAINHOST_CUDA)
-  find_package(CUDAToolkit 12 REQUIRED)
-endif()
+include(cmake/Cuda.cmake)
 
 # The host finds its plugins at ../lib/trainhost, in the build folder as when installed.
 set(TRAINHOST_PLUGIN_DIR "${CMAKE_BINARY_DIR}/lib/trainhost")

@@ -1,10 +1,5 @@
-if(NOT CUDAToolkit_FOUND OR NOT TRAINHOST_CUDA_ARCHITECTURES OR TRAINHOST_SANITIZE)
-  message(STATUS "No CUDA toolkit, or none wanted: the cuda back end is left out")
+if(NOT BUILDS_FOR_GPUS)
   return()
-endif()
-
-if(NOT CMAKE_CUDA_COMPILER)
-  set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
 endif()
 enable_language(CUDA)
 

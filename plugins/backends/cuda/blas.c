@@ -4,12 +4,13 @@
 #include <cublasLt.h>
 #include <trainhost/random.h>
 
-#define LIBRARY_FUNCTIONS(X)                                                                       \
-    X(Create)                                                                                      \
-    X(Destroy) X(GetStatusString) X(Matmul) X(MatmulAlgoGetHeuristic) X(MatmulDescCreate)          \
-        X(MatmulDescDestroy) X(MatmulDescSetAttribute) X(MatrixLayoutCreate)                       \
-            X(MatrixLayoutDestroy) X(MatrixLayoutSetAttribute) X(MatmulPreferenceCreate)           \
-                X(MatmulPreferenceDestroy) X(MatmulPreferenceSetAttribute)
+/* clang-format off */
+#define LIBRARY_FUNCTIONS(X) \
+    X(Create) X(Destroy) X(GetStatusString) X(Matmul) X(MatmulAlgoGetHeuristic) \
+    X(MatmulDescCreate) X(MatmulDescDestroy) X(MatmulDescSetAttribute) \
+    X(MatrixLayoutCreate) X(MatrixLayoutDestroy) X(MatrixLayoutSetAttribute) \
+    X(MatmulPreferenceCreate) X(MatmulPreferenceDestroy) X(MatmulPreferenceSetAttribute)
+/* clang-format on */
 
 /* No kernel gains from more alignment. Admitting to more would let addresses choose the kernel, and
  * with it the last bits of the result. */

@@ -5,6 +5,8 @@
 
 /* Beyond so many calls for one batch, copying the operands so that one call serves is cheaper. */
 enum { MOST_CALLS = 8, MOST_IN_A_CALL = 65535, GELU_ROW_MULTIPLE = 8 };
+/* Epilogues are reported to fault on a bias with less. */
+enum { BIAS_ALIGNMENT = 16 };
 
 typedef struct Product {
     ThView out, a, b, bias;
@@ -127,7 +129,7 @@ static ThStatus try_epilogue(Gpu *gpu, const Product *p, const ThView *activated
                              ThError *error) {
     Gemm gemm = gemm_of(gpu, p);
     *is_queued = false;
-    if (!gemm.batch || p->bias.dtype != p->out.dtype)
+    if (!gemm.batch || p->bias.dtype != p->out.dtype || (uintptr_t)p->bias.data % BIAS_ALIGNMENT)
         return TH_OK;
     gemm.bias = p->bias.data;
     if (activated) {

@@ -50,9 +50,15 @@ DEVICE Pack load_input(const Map &map, const Spot &spot, int input) {
     if (tensor.dtype > TH_U8)
         return load_pack(tensor, spot.offsets[input], spot.count, stride);
     const uint8_t *bytes = (const uint8_t *)tensor.data + spot.offsets[input];
+    uint64_t all = 0;
+    if (spot.count == PACK && stride == 1 && (uintptr_t)bytes % PACK == 0)
+        all = *(const uint64_t *)bytes;
+    else
+        EACH (i)
+            all |= i < spot.count ? (uint64_t)bytes[i * stride] << 8 * i : 0;
     Pack pack;
     EACH (i)
-        pack.at[i] = i < spot.count ? bytes[i * stride] : 0;
+        pack.at[i] = (uint8_t)(all >> 8 * i);
     return pack;
 }
 
@@ -61,9 +67,14 @@ DEVICE void store_output(const Map &map, const Spot &spot, const Pack &pack) {
     if (map.tensors[0].dtype != TH_BOOL)
         return store_pack(map.tensors[0], spot.offsets[0], pack, spot.count, stride);
     uint8_t *flags = (uint8_t *)map.tensors[0].data + spot.offsets[0];
+    uint64_t all = 0;
+    EACH (i)
+        all |= (uint64_t)(pack.at[i] != 0) << 8 * i;
+    if (spot.count == PACK && stride == 1 && (uintptr_t)flags % PACK == 0)
+        return __stwb((uint64_t *)flags, all);
     EACH (i)
         if (i < spot.count)
-            flags[i * stride] = pack.at[i] != 0;
+            flags[i * stride] = (uint8_t)(all >> 8 * i);
 }
 
 /* Within a switch: replaces each `a` of the pack `x`, given the `b` of the pack `y`. */
