@@ -65,8 +65,7 @@ ThStatus team_agree(Team *team, ThStatus status, ThError *error) {
     Fate own = {status}, common = {TH_OK};
     if (status != TH_OK)
         th_set_error(&own.error, "%s", error->message);
-    /* Of its own type, so that it cannot be taken for a collective that a failed rank has skipped.
-     */
+    /* In a type of its own, so as not to match a collective that a failed rank has skipped. */
     int32_t has_failed = status != TH_OK;
     ThStatus link = run_on_host(team,
                                 (ThCollective){.kind = TH_ALL_REDUCE,

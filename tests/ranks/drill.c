@@ -1,5 +1,4 @@
-/* drill NAME [ranks=N] [victim=RANK] [timeout=SECONDS] [device=NAME] [seed=N] [folder=0] [settle=0]
- */
+/* drill NAME [ranks=N] [victim=N] [timeout=N] [device=NAME] [seed=N] [folder=0] [settle=0] */
 #include "drill.h"
 
 #include <signal.h>

@@ -5,8 +5,7 @@
 
 #include "jobs.h"
 
-/* Where this process, and any other of its network, listens on the port, as the kernel writes it.
- */
+/* The address at which the port listens in this process's network, once it does. */
 static uint32_t listening_address(Process process, int port) {
     for (int waited = 0; waited < 6000; waited++, usleep(10000)) {
         FILE *table = fopen(path_format("/proc/%d/net/tcp", process.id).text, "re");

@@ -5,8 +5,7 @@
 
 #include <trainhost/communicator.h>
 
-/* Fills in `sockets[peer * TH_CHANNELS + channel]`, which are -1 at first; after a failure, some.
- */
+/* Fills in `sockets[peer * TH_CHANNELS + channel]`, which are -1 at first; on failure, some. */
 ThStatus rendezvous(const ThHost *host, const ThMeeting *meeting, int *sockets, ThError *error);
 
 #endif

@@ -1,5 +1,4 @@
-/* A communicator moves data between the ranks of a job. Only the host calls it. There are two
- * sorts:
+/* A communicator moves data between the ranks of a job. Only the host calls it. Of two sorts:
  * - One that links the processes fills in `meet` and `transfer`. It only passes messages: the host
  *   builds the collectives from them, and so decides the order of every sum.
  * - One that a back end names, for the device's memory, fills in `connect` to `poll`. */

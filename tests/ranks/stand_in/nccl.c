@@ -4,8 +4,9 @@
  * - All give a communicator the same collectives in the same order, with equal counts and types.
  * - Buffers are the device's, and either do not overlap or are in place in NCCL's sense.
  * - The stream is of the communicator's GPU, and collectives are under way on one stream only.
- * - Nothing is under way when it is split. It is destroyed or aborted once, and not used
- * afterwards. A collective whose peer is missing waits for ever, as the real one does.
+ * - Nothing is under way when it is split. It is ended once, and not used afterwards.
+ *
+ * A collective whose peer is missing waits for ever, as the real one does.
  *
  * EMULATED_NCCL_FAILS_AT=n makes the nth collective of a process fail as if the network had. */
 #include <fcntl.h>
