@@ -72,16 +72,21 @@ static ThStatus survey(const void *self, int64_t index, ThBatch *figures, ThErro
     return findings_add_sizes(entry, size, figures, error);
 }
 
+static ThStatus copy_image(const Entry *entry, Size size, uint8_t *to, ThError *error) {
+    Picture *picture = NULL;
+    ThStatus status = load(entry, (Cover){size, .stretches = true}, &picture, error);
+    if (picture)
+        memcpy(to, picture->pixels, (size_t)rgb_bytes(size));
+    free(picture);
+    return status;
+}
+
 static ThStatus add_tensor(const Entry *entries, int64_t frames, Size size, ThBatch *tensors,
                            ThError *error) {
     uint8_t *pixels =
         th_batch_add(tensors, "video", TH_U8, TH_SHAPE(frames, size.height, size.width, 3), error);
-    for (int64_t i = 0; pixels && i < frames; i++) {
-        Picture *picture;
-        TH_TRY(load(&entries[i], (Cover){size, .stretches = true}, &picture, error));
-        memcpy(pixels + i * rgb_bytes(size), picture->pixels, (size_t)rgb_bytes(size));
-        free(picture);
-    }
+    for (int64_t i = 0; pixels && i < frames; i++)
+        TH_TRY(copy_image(&entries[i], size, pixels + i * rgb_bytes(size), error));
     return pixels ? TH_OK : TH_FAILED;
 }
 

@@ -37,7 +37,7 @@ static ThStatus read_shape(gzFile file, ThShape *shape, ThError *error) {
 
 static ThStatus read_contents(Listing *listing, gzFile file, ThArray *array, ThError *error) {
     TH_TRY(read_shape(file, &array->shape, error));
-    if (!(array->data = listing_keep(listing, malloc((size_t)th_array_bytes(array)))))
+    if (!(array->data = listing_keep(listing, malloc((size_t)th_array_bytes(array) + 1))))
         return th_out_of_memory(error);
     TH_TRY(read_exactly(file, array->data, th_array_bytes(array), error));
     char more;
