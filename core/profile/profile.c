@@ -33,7 +33,7 @@ static bool add_to(Tallies *tallies, Pool *pool, const char *name, Tally call) {
     return true;
 }
 
-/* "blocks.3.mlp" becomes "blocks.*.mlp", so that like modules add up. */
+/* "blocks.3.norm" becomes "blocks.*.norm", so that like modules add up. */
 static void drop_numbers(const char *module, char *to, size_t room) {
     char *end = to + room - 1;
     for (const char *at = module; *at && to < end;) {
