@@ -108,6 +108,8 @@ static ThStatus apply_builtin(Application *a, const BuiltinOp *builtin, ThTensor
         if (!has_shape(a->inputs[i], shape))
             a->inputs[i] = th_broadcast(a->inputs[i], shape);
     }
+    if (builtin->annotate)
+        builtin->annotate(&a->node);
     if (a->op->define && (needs_gradient(a, builtin->defined_gradients) || !device_accepts(a)))
         return define(a, outputs, error);
     if (changes_nothing(a))

@@ -1,4 +1,5 @@
 /* Attention and rotary positions. */
+#include "graph/graph.h"
 #include "graph/ops/ops.h"
 
 static ThStatus infer_rope(const ThNode *node, ThType *outputs, ThError *error) {
@@ -72,6 +73,17 @@ static ThStatus infer_attention(const ThNode *node, ThType *outputs, ThError *er
     return check_mask(node, outputs[0].shape, error);
 }
 
+/* Rounded up, so that batches that are split a little differently still share a plan. */
+static void note_longest_segment(ThNode *node) {
+    enum { UNIT = 64 };
+    ThTensor segments = node->inputs[SEGMENTS];
+    bool is_known = th_present(segments) && node_of(segments)->code == NODE_FEED;
+    int64_t longest = 0;
+    for (int64_t i = is_known ? th_count(segments) - 1 : 0; i > 0; i--)
+        longest = th_max_int(longest, (int64_t)(th_value(segments, i) - th_value(segments, i - 1)));
+    node->attributes.count = th_ceil_div(longest, UNIT) * UNIT;
+}
+
 /* For scores [batch, heads, queries, keys]. */
 static ThTensor apply_mask(const ThNode *node, ThTensor scores) {
     const ThTensor *in = node->inputs;
@@ -125,7 +137,8 @@ const BuiltinOp attention_ops[] = {
      .is_real = true, .defined_gradients = INPUT(1) | INPUT(2)},
     {TH_OP_ATTENTION, OP("attention", infer_attention, define_attention, attention_gradient),
      ATTENTION_INPUTS, .optional = MASKS, .promoted = INPUT(Q) | INPUT(K) | INPUT(V) | INPUT(BIAS),
-     .is_real = true, .input_shape = attention_input_shape, .defined_gradients = INPUT(BIAS)},
+     .is_real = true, .input_shape = attention_input_shape, .defined_gradients = INPUT(BIAS),
+     .annotate = note_longest_segment},
     {TH_OP_ATTENTION_GRAD, OP("attention's gradient", infer_attention_grad), ATTENTION_INPUTS + 3,
      .optional = MASKS},
     {0},

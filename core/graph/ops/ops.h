@@ -21,6 +21,8 @@ typedef struct BuiltinOp {
     ThShape (*input_shape)(const ThNode *node, int64_t index, ThShape output);
     uint32_t defined_gradients; /* inputs whose gradient only the definition can give */
     uint32_t stays_f32; /* promoted inputs that a kernel takes as TH_F32 beside wider ones */
+    /* Adds attributes that follow from values which are known while recording. */
+    void (*annotate)(ThNode *node);
 } BuiltinOp;
 
 /* Each ends with a zeroed entry. */

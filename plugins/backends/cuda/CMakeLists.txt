@@ -5,7 +5,10 @@ enable_language(CUDA)
 
 # NVIDIA's large libraries are opened once a GPU has been found, and not linked.
 file(GLOB sources CONFIGURE_DEPENDS *.c kernels/*.cu)
-trainhost_ship_plugin(cuda SOURCES ${sources} LIBRARIES CUDA::cudart_static ${CMAKE_DL_LIBS})
+include(cudnn/sources.cmake)
+trainhost_ship_plugin(cuda SOURCES ${sources} ${cudnn_sources}
+  LIBRARIES CUDA::cudart_static ${CMAKE_DL_LIBS})
+target_include_directories(cuda_plugin SYSTEM PRIVATE ${cudnn_include_dirs})
 target_compile_definitions(cuda_plugin PRIVATE LIBRARY_FOLDER="${CUDAToolkit_LIBRARY_DIR}")
 target_link_options(cuda_plugin PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(cuda_plugin PROPERTIES

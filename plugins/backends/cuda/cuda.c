@@ -9,6 +9,14 @@ static const ThOption options[] = {
     TH_FLAG(Gpu, bias_epilogue, true, "Have cuBLASLt add a linear layer's bias"),
     TH_FLAG(Gpu, gelu_epilogue, false, "Have cuBLASLt apply a tanh GELU after a linear layer"),
     TH_FLAG(Gpu, multi_tensor, true, "Run the norm, AdamW and averages of all tensors together"),
+    TH_FLAG(Gpu, cudnn_attention, true, "Run 16-bit attention with cuDNN; false is much slower"),
+    TH_FLAG(Gpu, deterministic_attention, true,
+            "Repeatable gradients from cuDNN; false saves 2 bytes for each head, query and key"),
+    TH_FLAG(Gpu, cudnn_convolution, true,
+            "Run 16-bit convolutions with cuDNN, not as products of patches"),
+    TH_FLOAT(Gpu, workspace_mib, 4096,
+             "Attention and convolution work in parts, to need about this much at most",
+             .range = "(0, 1e6]"),
     TH_INT(Gpu, staging_mib, 256, "Pinned memory for uploads; a larger batch makes the host wait",
            .range = "[1, 65536]"),
 };
@@ -93,6 +101,7 @@ static void stop(void *self) {
         return;
     (void)cudaSetDevice(gpu->index);
     (void)cudaStreamSynchronize(gpu->stream);
+    cudnn_stop(gpu);
     products_stop(gpu);
     updates_stop(gpu);
     memory_stop(gpu);

@@ -28,6 +28,8 @@ typedef struct Staging {
 
 typedef struct Gpu {
     bool tf32, cublas, bias_epilogue, gelu_epilogue, multi_tensor;
+    bool cudnn_attention, cudnn_convolution, deterministic_attention;
+    double workspace_mib;
     int64_t staging_mib;
 
     const ThHost *host;
@@ -39,6 +41,7 @@ typedef struct Gpu {
     Fault *seen_fault;           /* pinned */
     const struct Op *collecting; /* the op that has launches yet to start, or NULL */
     struct Blas *blas;
+    struct Cudnn *cudnn;
     struct Updates *updates;
     struct Products *products;
     /* Of collected launches that were started by a call which cannot report it. */
@@ -69,6 +72,7 @@ extern const Op gather_op, scatter_add_op, argsort_op; /* kernels/indexing.cu */
 extern const Op softmax_op, rope_op;                   /* kernels/rows.cu */
 extern const Op grouped_op;                            /* kernels/norms.cu */
 extern const Op attention_op;                          /* kernels/attention.cu */
+extern const Op convolution_op;                        /* convolution.c */
 extern const Op product_op;                            /* products.c */
 extern const Op sum_squares_op, lerp_op, adamw_op;     /* updates.c */
 
@@ -110,9 +114,17 @@ ThStatus ops_flush(Gpu *gpu, ThError *error);
 ThStatus products_start(Gpu *gpu, ThError *error);
 void products_stop(Gpu *gpu);
 /* Queues out [..., m, n] = a [..., m, k] @ b [..., k, n], with any strides. It is fast where each
- * matrix is dense along one axis, and `out` along its last. */
-ThStatus product_start(Gpu *gpu, const ThView *out, const ThView *a, const ThView *b,
+ * matrix is dense along one axis, and `out` along its last. It may add to `out`. */
+ThStatus product_start(Gpu *gpu, const ThView *out, const ThView *a, const ThView *b, bool adds,
                        ThError *error);
+
+/* ---- cudnn/ ---- */
+
+/* Each ends an op's `prepare`, and takes the call over if cuDNN has a plan for it. */
+ThStatus cudnn_offer_attention(Gpu *gpu, const ThCall *call, ThPrepared *prepared, ThError *error);
+ThStatus cudnn_offer_convolution(Gpu *gpu, const ThCall *call, ThPrepared *prepared,
+                                 ThError *error);
+void cudnn_stop(Gpu *gpu);
 
 /* ---- updates.c ---- */
 
@@ -128,7 +140,7 @@ void sum_start(Gpu *gpu, const ThView *out, const ThView *x, int64_t axis, int64
                void *workspace);
 int64_t sum_workspace_bytes(const ThView *x, int64_t axis, int64_t count);
 
-/* The same as product_start for any types, slowly. It may add to `out`. */
+/* The same as product_start for any types, slowly. */
 void plain_product_start(Gpu *gpu, const ThView *out, const ThView *a, const ThView *b, bool adds);
 
 /* ---- kernels/elementwise.cu ---- */

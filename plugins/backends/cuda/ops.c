@@ -8,6 +8,9 @@ static const Op *find_op(ThOpCode code) {
     case TH_OP_ARGMAX: return &reduce_op;
     case TH_OP_MATMUL:
     case TH_OP_LINEAR: return &product_op;
+    case TH_OP_CONVOLUTION:
+    case TH_OP_CONVOLUTION_INPUT_GRAD:
+    case TH_OP_CONVOLUTION_WEIGHT_GRAD: return &convolution_op;
     case TH_OP_CONCAT: return &concat_op;
     case TH_OP_GATHER: return &gather_op;
     case TH_OP_SCATTER_ADD: return &scatter_add_op;

@@ -119,9 +119,9 @@ static ThStatus multiply(Gpu *gpu, const Product *p, ThError *error) {
     return TH_OK;
 }
 
-ThStatus product_start(Gpu *gpu, const ThView *out, const ThView *a, const ThView *b,
+ThStatus product_start(Gpu *gpu, const ThView *out, const ThView *a, const ThView *b, bool adds,
                        ThError *error) {
-    return view_count(out) ? multiply(gpu, &(Product){*out, *a, *b}, error) : TH_OK;
+    return view_count(out) ? multiply(gpu, &(Product){*out, *a, *b, .adds = adds}, error) : TH_OK;
 }
 
 /* With `activated`, that gets the GELU of the output as well. */

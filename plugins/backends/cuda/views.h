@@ -26,6 +26,10 @@ static inline bool is_real(ThDtype dtype) {
     return dtype == TH_F32 || dtype == TH_BF16 || dtype == TH_F16;
 }
 
+static inline bool is_narrow(ThDtype dtype) {
+    return dtype == TH_BF16 || dtype == TH_F16;
+}
+
 static inline void require_dense_unless(bool usable, int input, ThPrepared *prepared) {
     if (!usable)
         prepared->dense_inputs |= (uint64_t)1 << input;
@@ -37,6 +41,31 @@ static inline ThView dense_view(void *data, ThDtype dtype, ThShape shape) {
         view.strides[axis] = th_shape_span(&shape, axis + 1, shape.rank);
     return view;
 }
+
+static inline ThView swap_axes(ThView view, int64_t a, int64_t b) {
+    ThView swapped = view;
+    swapped.shape.dims[a] = view.shape.dims[b], swapped.strides[a] = view.strides[b];
+    swapped.shape.dims[b] = view.shape.dims[a], swapped.strides[b] = view.strides[a];
+    return swapped;
+}
+
+/* ---- A workspace of several parts, each aligned as NVIDIA's libraries like ---- */
+
+enum { PART_ALIGNMENT = 256 };
+
+/* Adds a part to the bytes that are needed, and returns its offset. */
+static inline int64_t workspace_take(int64_t *needed, int64_t bytes) {
+    int64_t offset =
+        th_ceil_div(th_max_int(*needed - PART_ALIGNMENT, 0), PART_ALIGNMENT) * PART_ALIGNMENT;
+    *needed = PART_ALIGNMENT + offset + bytes; /* with room to align the first */
+    return offset;
+}
+
+static inline void *workspace_at(const ThCall *call, int64_t offset) {
+    return (char *)call->workspace + -(uintptr_t)call->workspace % PART_ALIGNMENT + offset;
+}
+
+/* ---- Overlaps ---- */
 
 /* The addresses from a view's first byte to past its last. */
 typedef struct Range {

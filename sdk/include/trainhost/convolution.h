@@ -59,4 +59,12 @@ static inline bool th_convolution_is_depthwise(const ThConvolution *c) {
     return c->in == 1 && c->out == 1;
 }
 
+/* Each output reads just the input at its own place. */
+static inline bool th_convolution_is_pointwise(const ThConvolution *c) {
+    for (const ThSlide *axis = c->axes; axis < c->axes + TH_SPACE_AXES; axis++)
+        if (axis->taps > 1 || axis->stride > 1 || axis->before || axis->after)
+            return false;
+    return true;
+}
+
 #endif

@@ -91,6 +91,7 @@ enum {
     TH_OP_GATED_GRAD = 135, /* the same inputs, dy -> dx, dgate */
     TH_OP_ROPE = 136,       /* x [..., tokens, heads, d], cos, sin [tokens, d/2]; TH_ROPE_INVERSE */
     /* q, k, v, [segments], [visible], [bias]; `value` scales the scores: see th_attention.
+     * No segment is longer than `count`, unless that is 0.
      * The second output is each query's log-sum-exp, [batch, heads, queries]. */
     TH_OP_ATTENTION = 137,
     TH_OP_ATTENTION_GRAD = 138, /* the same inputs, both outputs, dy -> dq, dk, dv */

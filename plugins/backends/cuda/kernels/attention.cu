@@ -245,7 +245,8 @@ static int64_t span_count(const ThCall *call) {
     return dims[0] * (dims[1] + tiles_in(dims[1]));
 }
 
-static ThStatus prepare_attention(Gpu *, const ThCall *call, ThPrepared *prepared, ThError *) {
+static ThStatus prepare_attention(Gpu *gpu, const ThCall *call, ThPrepared *prepared,
+                                  ThError *error) {
     const ThView *in = call->inputs;
     for (int i = 0; i < call->input_count; i++)
         if (i <= V || i == OUT || i == DY)
@@ -255,7 +256,7 @@ static ThStatus prepare_attention(Gpu *, const ThCall *call, ThPrepared *prepare
         require_dense_unless(th_view_is_dense(&in[LOG_SUMS]), LOG_SUMS, prepared);
         prepared->workspace_bytes += view_rows(&in[Q]) * (int64_t)sizeof(float);
     }
-    return TH_OK;
+    return prepared->dense_inputs ? TH_OK : cudnn_offer_attention(gpu, call, prepared, error);
 }
 
 static Attention describe(const Gpu *gpu, const ThCall *call) {

@@ -1,0 +1,10 @@
+# Sets cudnn_sources and cudnn_include_dirs. Only the headers are needed: the library is opened later.
+find_path(CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+if(CUDNN_INCLUDE_DIR)
+  set(cudnn_sources attention.c attention_graph.c convolution.c graph.c plans.c)
+  set(cudnn_include_dirs ${CUDNN_INCLUDE_DIR})
+else()
+  message(STATUS "No headers of cuDNN 9 (set CUDNN_INCLUDE_DIR): the cuda back end is built without")
+  set(cudnn_sources absent.c)
+endif()
+list(TRANSFORM cudnn_sources PREPEND ${CMAKE_CURRENT_LIST_DIR}/)
