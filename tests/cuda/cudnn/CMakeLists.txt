@@ -25,3 +25,17 @@ add_dependencies(emulated_cudnn idle_driver)
 find_library(CUDNN_LIBRARY NAMES libcudnn.so.9 HINTS ${CUDAToolkit_LIBRARY_DIR})
 target_compile_definitions(emulated_cudnn PRIVATE
   REAL_CUDNN="${CUDNN_LIBRARY}" IDLE_DRIVER="$<TARGET_FILE:idle_driver>")
+
+file(GLOB op_table ${PROJECT_SOURCE_DIR}/tests/ops/*.c)
+list(FILTER op_table EXCLUDE REGEX "/test_ops\\.c$")
+trainhost_add_test(test_cudnn test_cudnn.c ${op_table})
+set(programs test_cudnn)
+# The sanitizers would only watch NVIDIA's code there.
+if(CUDNN_LIBRARY AND CUDA_DRIVER_STUB AND NOT TRAINHOST_SANITIZE)
+  trainhost_add_test(test_cudnn_plans test_cudnn_plans.c)
+  list(APPEND programs test_cudnn_plans)
+endif()
+foreach(name IN LISTS programs)
+  target_link_libraries(${name} PRIVATE cuda_emulator)
+  add_dependencies(${name} emulated_cuda_plugin)
+endforeach()
