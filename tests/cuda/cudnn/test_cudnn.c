@@ -34,12 +34,12 @@ static int64_t check_cases(const CaseList *list, Check *check, const char *part)
     return traced("cudnn run") - before;
 }
 
-/* Each case runs in two types, forward and backward. */
+/* Each case runs in two types, forward and backward. One weight's gradient is float32. */
 static void repeatable_engines_are_taken_by_default(void **state) {
     open_rigs(NULL);
     assert_int_equal(check_cases(&attention_cases, check_narrow_types, "packed qkv"), 2 * 2);
     assert_int_equal(check_cases(&attention_cases, check_narrow_types, "constant segments"), 2 * 2);
-    assert_int_equal(check_cases(&convolution_cases, check_narrow_types, "of pictures"), 2 * 3);
+    assert_int_equal(check_cases(&convolution_cases, check_narrow_types, "of pictures"), 2 * 3 - 1);
     assert_int_equal(traced("cudnn run unrepeatably"), 0);
 }
 

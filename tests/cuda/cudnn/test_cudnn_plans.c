@@ -62,7 +62,7 @@ static ThView bf16(ThShape shape) {
 
 static void expect_convolution_plans(Workbench *bench, ThShape x, ThShape weight, ThShape y,
                                      ThWindow window) {
-    ThView dx = bf16(x), dy = bf16(y), dweight = view_dense(TH_F32, weight);
+    ThView dx = bf16(x), dy = bf16(y), dweight = bf16(weight);
     expect_plan(bench, TH_OP_CONVOLUTION,
                 (ThView[]){dx, bf16(weight), bf16(TH_SHAPE(weight.dims[0]))}, 3, &dy, 1, window);
     expect_plan(bench, TH_OP_CONVOLUTION_INPUT_GRAD, (ThView[]){dy, bf16(weight)}, 2, &dx, 1,

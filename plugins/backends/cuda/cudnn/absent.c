@@ -3,7 +3,7 @@
 #include "../views.h"
 
 static ThStatus refuse_if(bool is_wanted, const ThCall *call, const char *key, ThError *error) {
-    if (!is_wanted || !is_narrow(call->inputs[0].dtype))
+    if (!is_wanted || !is_narrow(call->outputs[0].dtype))
         return TH_OK;
     return th_refuse(error,
                      "cuda.so was built without cuDNN; install cuDNN 9 and build again, or set "

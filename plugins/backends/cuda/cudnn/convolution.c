@@ -8,14 +8,13 @@ enum { SLOT_X, SLOT_FILTERS, SLOT_Y, SLOT_BIAS };
 
 /* All of one type, so that it has no padding and can be compared as bytes. */
 typedef struct ConvolutionShape {
-    int64_t op, dtype, result_dtype, has_bias;
+    int64_t op, dtype, has_bias;
     ThConvolution sizes;
 } ConvolutionShape;
 
 /* cuDNN has other names for the same things in each direction. */
 typedef struct Names {
     cudnnBackendDescriptorType_t operation;
-    int result;
     cudnnBackendAttributeName_t window, alpha, beta, tensors[3];
 } Names;
 
@@ -24,19 +23,16 @@ typedef struct Names {
 /* In the order of the ops. */
 static const Names directions[] = {
     {CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR,
-     SLOT_Y,
      NAME(FORWARD_CONV_DESC),
      NAME(FORWARD_ALPHA),
      NAME(FORWARD_BETA),
      {NAME(FORWARD_X), NAME(FORWARD_W), NAME(FORWARD_Y)}},
     {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR,
-     SLOT_X,
      NAME(BWD_DATA_CONV_DESC),
      NAME(BWD_DATA_ALPHA),
      NAME(BWD_DATA_BETA),
      {NAME(BWD_DATA_DX), NAME(BWD_DATA_W), NAME(BWD_DATA_DY)}},
     {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR,
-     SLOT_FILTERS,
      NAME(BWD_FILTER_CONV_DESC),
      NAME(BWD_FILTER_ALPHA),
      NAME(BWD_FILTER_BETA),
@@ -92,10 +88,9 @@ static void record_convolution(Graph *graph, const void *argument) {
     graph_set(graph, op, names->alpha, CUDNN_TYPE_FLOAT, 1, &(float){1});
     graph_set(graph, op, names->beta, CUDNN_TYPE_FLOAT, 1, &(float){0});
     Symbol tensors[SLOT_BIAS + 1];
-    for (int slot = SLOT_X; slot <= (shape->has_bias ? SLOT_BIAS : SLOT_Y); slot++) {
-        ThDtype dtype = (ThDtype)(slot == names->result ? shape->result_dtype : shape->dtype);
-        tensors[slot] = graph_stored(graph, slot, layout_of(&shape->sizes, slot, dtype));
-    }
+    for (int slot = SLOT_X; slot <= (shape->has_bias ? SLOT_BIAS : SLOT_Y); slot++)
+        tensors[slot] =
+            graph_stored(graph, slot, layout_of(&shape->sizes, slot, (ThDtype)shape->dtype));
     Symbol y = tensors[SLOT_Y];
     if (shape->has_bias)
         tensors[SLOT_Y] = graph_virtual(graph, layout_of(&shape->sizes, SLOT_Y, TH_F32));
@@ -110,16 +105,13 @@ static void record_convolution(Graph *graph, const void *argument) {
 typedef struct Convolution {
     ConvolutionShape shape;
     Plan plan;
-    ThDtype filter_dtype;
     int64_t filters_at, cudnn_at, workspace_bytes;
 } Convolution;
 
 static ThStatus describe(Gpu *gpu, const ThCall *call, Convolution *job, ThError *error) {
     ThConvolution c = th_convolution_of(call);
     bool has_bias = call->op == TH_OP_CONVOLUTION && call->inputs[2].dtype;
-    *job = (Convolution){{call->op, call->inputs[0].dtype, call->outputs[0].dtype, has_bias, c}};
-    job->filter_dtype =
-        call->op == TH_OP_CONVOLUTION_WEIGHT_GRAD ? call->outputs[0].dtype : call->inputs[0].dtype;
+    *job = (Convolution){{call->op, call->inputs[0].dtype, has_bias, c}};
     Request request = {record_convolution,
                        &job->shape,
                        sizeof job->shape,
@@ -129,7 +121,7 @@ static ThStatus describe(Gpu *gpu, const ThCall *call, Convolution *job, ThError
                        .call = call};
     TH_TRY(plan_find(gpu, &request, &job->plan, error));
     job->filters_at = workspace_take(&job->workspace_bytes,
-                                     c.out * c.taps * c.in * th_dtype_size(job->filter_dtype));
+                                     c.out * c.taps * c.in * th_dtype_size(call->inputs[0].dtype));
     job->cudnn_at = workspace_take(&job->workspace_bytes, job->plan.workspace_bytes);
     return TH_OK;
 }
@@ -143,8 +135,8 @@ static ThStatus launch_with_cudnn(Gpu *gpu, const ThCall *call, ThError *error) 
     bool is_for_input = call->op == TH_OP_CONVOLUTION_INPUT_GRAD,
          is_for_weight = call->op == TH_OP_CONVOLUTION_WEIGHT_GRAD;
     ThView weight = weight_by_group(&job.shape.sizes, is_for_weight ? out : &in[1]);
-    ThView filters =
-        filters_by_group(&job.shape.sizes, workspace_at(call, job.filters_at), job.filter_dtype);
+    ThView filters = filters_by_group(&job.shape.sizes, workspace_at(call, job.filters_at),
+                                      call->inputs[0].dtype);
     void *addresses[MOST_SLOTS] = {[SLOT_X] = is_for_input ? out->data : in[0].data,
                                    [SLOT_FILTERS] = filters.data,
                                    [SLOT_Y] = is_for_input    ? in[0].data
@@ -164,7 +156,8 @@ ThStatus cudnn_offer_convolution(Gpu *gpu, const ThCall *call, ThPrepared *prepa
     static const Op op = {launch_with_cudnn};
     ThConvolution c = th_convolution_of(call);
     Convolution job;
-    if (!gpu->cudnn_convolution || !is_narrow(call->inputs[0].dtype) || c.groups > 1 ||
+    /* cuDNN has no engine that sums a weight's gradient from 16 bits into float32. */
+    if (!gpu->cudnn_convolution || !is_narrow(call->outputs[0].dtype) || c.groups > 1 ||
         th_convolution_is_depthwise(&c) || th_convolution_is_pointwise(&c))
         return TH_OK;
     TH_TRY(describe(gpu, call, &job, error));
