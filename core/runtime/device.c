@@ -31,8 +31,13 @@ ThStatus device_open(Device *device, Host *host, ThError *error) {
     TH_TRY(config_section(&host->config, section.name, &section.json, error));
     if (json_object_get(section.json, "plugin"))
         return th_refuse(error, "backend.plugin: unknown key; \"device\" chooses the back end");
-    TH_TRY(instance_start(&device->instance, host, TH_KIND_BACKEND, section, name, error));
-    json_object_del(section.json, "plugin");
+    /* On a copy: with this back end's defaults filled in, the run's config would suit no other. */
+    if (!(section.json = json_copy(section.json)))
+        return th_out_of_memory(error);
+    ThStatus status =
+        instance_start(&device->instance, host, TH_KIND_BACKEND, section, name, error);
+    json_decref(section.json);
+    TH_TRY(status);
     device->backend = &plugin->backend;
     device->self = device->instance.self;
     device->name = plugin->name;

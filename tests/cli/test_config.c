@@ -175,6 +175,11 @@ static void help_comes_from_the_declarations(void **state) {
     assert_contains(trainhost_ok("help weights list").out, "Usage: trainhost weights list");
 }
 
+static void the_filled_in_config_suits_another_device(void **state) {
+    train_line("--set device=cpu");
+    trainhost_ok("eval --config run/config.json --weights run --set device=reference");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(bad_plugin_files_are_refused),
@@ -186,6 +191,7 @@ int main(void) {
         SCRATCH_TEST(configs_may_be_written_as_people_do),
         SCRATCH_TEST(paths_start_where_they_were_written),
         SCRATCH_TEST(the_filled_in_config_repeats_the_run),
+        SCRATCH_TEST(the_filled_in_config_suits_another_device),
         SCRATCH_TEST(the_filled_in_config_continues_a_moved_run),
         SCRATCH_TEST(plan_notices_missing_weights),
         SCRATCH_TEST(help_comes_from_the_declarations),
