@@ -77,7 +77,7 @@ def output_of(command: list[str], folder: Path, deadline: float = math.inf) -> s
 def started(job: Job, folder: Path) -> Iterator[subprocess.Popen[bytes]]:
     """On leaving, it is killed with all that it started, so that no time goes into saving."""
     shutil.rmtree(folder / job.output, ignore_errors=True)
-    environment = os.environ | {"TORCHINDUCTOR_CACHE_DIR": str(folder / "compiled")}
+    environment = {"TORCHINDUCTOR_CACHE_DIR": str(folder / "compiled"), **os.environ}
     with (folder / f"{job.output}.log").open("w") as log:
         process = subprocess.Popen(
             job.command, cwd=folder, env=environment, stdout=log, stderr=log, start_new_session=True
@@ -142,6 +142,7 @@ def measure(
 
 
 def print_table(rows: list[list[str]]) -> None:
-    widths = [max(len(row[i]) for row in rows if i < len(row)) for i in range(len(rows[0]))]
+    """The columns are wide enough that the tables of separate runs mostly line up."""
+    widths = [max(9, *(len(row[i]) for row in rows if i < len(row))) for i in range(len(rows[0]))]
     for row in rows:
         print("  ".join(map(str.ljust, row, widths)).rstrip())
