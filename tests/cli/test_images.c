@@ -1,5 +1,4 @@
-/* The images dataset: files, labels, IDX and crops. tests/interop compares its pixels with Pillow.
- */
+/* The images dataset: files, labels, IDX and crops. tests/interop checks its pixels. */
 #include <archive.h>
 #include <archive_entry.h>
 

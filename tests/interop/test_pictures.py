@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 import safetensors.numpy
 import torch
-from program import trainhost
 from PIL import Image, ImageOps
+from program import trainhost
 from timm.data.auto_augment import AugmentOp
 from torchvision import datasets, transforms
 

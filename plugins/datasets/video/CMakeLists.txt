@@ -16,7 +16,8 @@ add_library(video_common STATIC
 set_target_properties(video_common PROPERTIES
   POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
 set_source_files_properties(picture.c retouch.c PROPERTIES COMPILE_OPTIONS -O3)
-target_link_libraries(video_common PUBLIC Trainhost::sdk PkgConfig::video_needs PkgConfig::jansson m)
+target_link_libraries(video_common
+  PUBLIC Trainhost::sdk PkgConfig::video_needs PkgConfig::jansson m)
 
 trainhost_ship_plugin(video SOURCES video.c sampling.c clip.c playback.c LIBRARIES video_common)
 trainhost_ship_plugin(images SOURCES images.c LIBRARIES video_common)
