@@ -4,7 +4,11 @@
 #include "model/weights.h"
 
 bool is_model_weight(const Variable *variable) {
-    return variable->role != TH_STATE && !variable->is_borrowed;
+    return variable->role != TH_STATE && !variable->is_borrowed && !is_model_memory(variable);
+}
+
+bool is_model_memory(const Variable *variable) {
+    return variable->role == TH_BUFFER && (variable->flags & TH_NOT_A_WEIGHT);
 }
 
 int64_t model_parameter_count(const Model *model, bool trained_only) {
@@ -36,7 +40,8 @@ GraphSetup model_graph_setup(Model *model, const Batch *batch, ThPass pass) {
 
 GraphSetup model_shard_setup(Model *model) {
     Exchange shared = {&model->sharding, .parameters = &model->store};
-    return (GraphSetup){.device = &model->device, .is_update = true,
+    return (GraphSetup){.device = &model->device,
+                        .is_update = true,
                         .exchange = model_ranks(model) > 1 ? shared : (Exchange){0}};
 }
 
@@ -171,6 +176,10 @@ ThStatus model_allocate(Model *model, bool initialise, ThError *error) {
                      initialise ? store_initialise(&model->store, model->host->services.seed, error)
                                 : store_allocate(&model->store, error),
                      error));
+    for (int64_t i = 0; !initialise && i < model->store.variables.count; i++)
+        if (is_model_memory(model->store.variables.items[i]))
+            TH_TRY(variable_initialise(&model->device, model->store.variables.items[i],
+                                       model->host->services.seed, error));
     TH_TRY(th_within("the gradients", store_allocate(&model->gradients, error), error));
     TH_TRY(store_allocate(&model->meters.store, error));
     return weights_load_submodels(&model->store, &model->submodels, error);

@@ -41,6 +41,8 @@ void model_close(Model *model);
 
 /* Whether a variable of `store` is saved with the weights. */
 bool is_model_weight(const Variable *variable);
+/* Whether it came from th_memory. */
+bool is_model_memory(const Variable *variable);
 int64_t model_parameter_count(const Model *model, bool trained_only);
 
 /* Gives a gradient to every parameter that is not frozen, and lays them out among the ranks. */

@@ -122,7 +122,9 @@ static double initial_value(const ThInit *init, uint64_t key, int64_t index) {
 ThStatus variable_initialise(const Device *device, const Variable *variable, uint64_t seed,
                              ThError *error) {
     enum { PIECE = 8192 };
-    uint64_t key = th_random_named(th_random_named(seed, "init"), variable->name);
+    uint64_t key = th_random_named(seed, "init");
+    key = variable->init.draw ? th_random_fork(key, variable->init.draw)
+                              : th_random_named(key, variable->name);
     /* Rounded as a file would hold them, so that all back ends start from the same weights. */
     ThDtype dtype = variable->declared_dtype == TH_F32 ? TH_F32 : TH_F64;
     union {

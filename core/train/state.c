@@ -4,6 +4,7 @@
 #include "train/trainer.h"
 
 #define MODEL_FILE "model.safetensors"
+#define MEMORY_FILE "memory.safetensors"
 #define OPTIMIZER_FILE "optimizer.safetensors"
 
 /* ---- Saving ---- */
@@ -55,14 +56,28 @@ static bool add_weights(Bundle *bundle, const char *name, const Store *model,
     return file != NULL;
 }
 
+static TensorToWrite exactly(const Variable *variable) {
+    return (TensorToWrite){variable->name, {NULL, variable->dtype, variable->shape}, variable};
+}
+
 static bool add_state(Bundle *bundle, const char *name, const Store *state) {
     BundleFile *file = bundle_add_file(bundle, name, state->variables.count);
-    for (; file && file->count < state->variables.count; file->count++) {
-        const Variable *variable = state->variables.items[file->count];
-        file->tensors[file->count] =
-            (TensorToWrite){variable->name, {NULL, variable->dtype, variable->shape}, variable};
-    }
+    for (; file && file->count < state->variables.count; file->count++)
+        file->tensors[file->count] = exactly(state->variables.items[file->count]);
     return file != NULL;
+}
+
+/* Most models have none, and then no such file. */
+static bool add_memory(Bundle *bundle, const Store *model) {
+    BundleFile *file = NULL;
+    for (int64_t i = 0; i < model->variables.count; i++) {
+        if (!is_model_memory(model->variables.items[i]))
+            continue;
+        if (!file && !(file = bundle_add_file(bundle, MEMORY_FILE, model->variables.count)))
+            return false;
+        file->tensors[file->count++] = exactly(model->variables.items[i]);
+    }
+    return true;
 }
 
 ThStatus state_bundle(Trainer *trainer, Bundle *bundle, ThError *error) {
@@ -71,7 +86,7 @@ ThStatus state_bundle(Trainer *trainer, Bundle *bundle, ThError *error) {
     *bundle =
         (Bundle){&trainer->model.device, make_manifest(trainer), weights_metadata(trainer->host)};
     bool is_whole = bundle->manifest && bundle->metadata &&
-                    add_weights(bundle, MODEL_FILE, model, NULL) &&
+                    add_weights(bundle, MODEL_FILE, model, NULL) && add_memory(bundle, model) &&
                     add_state(bundle, OPTIMIZER_FILE, &trainer->optimizer.state);
     for (int64_t i = 0; is_whole && i < averages->averagers.count; i++)
         is_whole =
@@ -164,7 +179,11 @@ ThStatus state_load_rest(Trainer *trainer, const Manifest *manifest, ThError *er
     TH_TRY(load_position(trainer, manifest, error));
     running_load(&trainer->running, json_object_get(manifest->root, "running"));
     TH_TRY(load_optimizer(&trainer->optimizer, manifest, error));
-    for (int64_t i = 0, fresh, unchanging; i < averages->averagers.count; i++) {
+    int64_t fresh, unchanging;
+    if (manifest_lists(manifest, MEMORY_FILE))
+        TH_TRY(
+            load_store(&trainer->model.store, manifest, MEMORY_FILE, &fresh, &unchanging, error));
+    for (int64_t i = 0; i < averages->averagers.count; i++) {
         Path name = averages_file_name(averages, i);
         if (manifest_lists(manifest, name.text))
             TH_TRY(

@@ -53,6 +53,17 @@ static const Case cases[] = {
     ACTIVATION(GELU),
     ACTIVATION(GELU_TANH),
     ACTIVATION(SILU),
+    ACTIVATION(SWOOSH_L),
+    ACTIVATION(SWOOSH_R),
+    {"swoosh at its bend", TH_OP_ACTIVATION, {LIST_OF(TH_F32, 1)}, {.flags = TH_SWOOSH_R}},
+
+    {"relative scores", TH_OP_RELATIVE_SCORES, {X(2, 3, 37, 37), X(2, 3, 37, 4), X(3, 4, 73)}},
+    {"relative scores of more keys", TH_OP_RELATIVE_SCORES, {X(2, 5, 150), X(2, 5, 7), X(2, 7, 154)}},
+    {"relative scores of more queries", TH_OP_RELATIVE_SCORES, {X(290, 3), X(290, 1), X(1, 292)}},
+    {"relative scores of one frame", TH_OP_RELATIVE_SCORES, {X(3, 1, 1), X(3, 1, 2), X(2, 1)}},
+    {"relative scores of views", TH_OP_RELATIVE_SCORES, {VIEW(TRANSPOSED, 2, 6, 9), VIEW(PADDED, 2, 6, 3), VIEW(TRANSPOSED, 3, 14)}},
+    {"relative scores of scattered queries", TH_OP_RELATIVE_SCORES, {VIEW(PADDED, 2, 6, 9), VIEW(REVERSED, 2, 6, 3), VIEW(PADDED, 2, 3, 14)}},
+    {"relative scores with a short table", TH_OP_RELATIVE_SCORES, {X(4, 4), X(4, 2), X(2, 6)}, .refusal = "m + n - 1"},
 
     SOFTMAX("softmax", 0),
     SOFTMAX("log softmax", TH_SOFTMAX_LOG),

@@ -27,6 +27,9 @@ static const Case cases[] = {
     {"worked gelu", TH_OP_ACTIVATION, {LIST_OF(TH_F32, 1, -1)}, {.flags = TH_GELU}, .expected = VALUES(0.8413447, -0.1586553)},
     {"worked tanh gelu", TH_OP_ACTIVATION, {LIST_OF(TH_F32, 1, -1)}, {.flags = TH_GELU_TANH}, .expected = VALUES(0.8411920, -0.1588080)},
     {"worked silu", TH_OP_ACTIVATION, {LIST_OF(TH_F32, LN_3)}, {.flags = TH_SILU}, .expected = VALUES(0.75 * LN_3)},
+    {"worked swoosh l", TH_OP_ACTIVATION, {LIST_OF(TH_F32, 4, 0)}, {.flags = TH_SWOOSH_L}, .expected = VALUES(0.3381472, -0.0168501)},
+    {"worked swoosh r", TH_OP_ACTIVATION, {LIST_OF(TH_F32, 1, 0)}, {.flags = TH_SWOOSH_R}, .expected = VALUES(0.2998855, 0)},
+    {"worked relative scores", TH_OP_RELATIVE_SCORES, {GIVEN(DIMS(2, 2), 5), GIVEN(DIMS(2, 1), 10, 100), GIVEN(DIMS(1, 3), 1, 2, 3)}, .expected = VALUES(25, 35, 105, 205)},
     {"worked softmax", TH_OP_SOFTMAX, {LIST_OF(TH_F32, 0, LN_3)}, .expected = VALUES(0.25, 0.75)},
     {"worked log softmax", TH_OP_SOFTMAX, {LIST_OF(TH_F32, 5, 5, 5)}, {.flags = TH_SOFTMAX_LOG}, .expected = VALUES(-LN_3)},
     /* The variance is 9, and 16 more make 5 squared. */

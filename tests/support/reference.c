@@ -69,10 +69,15 @@ static void check_training(const char *folder, const char *arguments) {
     assert_near(
         relative_error(case_tensors("case", "model"), case_tensors(folder, "final"), start, ""), 0,
         1e-2);
-    if (path_exists(path_format("%s/final-ema.safetensors", folder).text))
-        assert_near(relative_error(case_tensors("case", "model-ema"),
-                                   case_tensors(folder, "final-ema"), start, ""),
-                    0, 1e-2);
+    const char *averagers[] = {"ema", "running_mean"};
+    for (int64_t i = 0; i < TH_COUNT(averagers); i++) {
+        Path ours = path_format("model-%s", averagers[i]),
+             theirs = path_format("final-%s", averagers[i]);
+        if (path_exists(path_format("%s/%s.safetensors", folder, theirs.text).text))
+            assert_near(relative_error(case_tensors("case", ours.text),
+                                       case_tensors(folder, theirs.text), start, ""),
+                        0, 1e-2);
+    }
 }
 
 static bool is_gradient_case(const char *folder) {

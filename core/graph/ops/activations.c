@@ -4,12 +4,20 @@
 #include "graph/ops/ops.h"
 
 static ThStatus infer_activation(const ThNode *node, ThType *outputs, ThError *error) {
-    if (node->attributes.flags < TH_GELU || node->attributes.flags > TH_SILU)
+    if (node->attributes.flags < TH_GELU || node->attributes.flags > TH_LAST_ACTIVATION)
         return th_refuse(error, "there is no activation number %u", node->attributes.flags);
     return infer_like_input(node, outputs, error);
 }
 
-/* Each is x times a gate between 0 and 1. */
+static ThTensor swoosh(ThTensor x, ThSwoosh form) {
+    ThTensor shifted = th_offset(x, -form.shift), above = th_relu(shifted);
+    /* Minus the magnitude, written so that the slope at 0 comes out as one half. */
+    ThTensor below = th_sub(shifted, th_scale(above, 2));
+    ThTensor softplus = th_add(above, th_log1p(th_exp(below)));
+    return th_offset(th_sub(softplus, th_scale(x, form.leak)), -form.offset);
+}
+
+/* The others are x times a gate between 0 and 1. */
 static ThTensor gate(ThTensor x, ThActivation kind) {
     if (kind == TH_SILU)
         return th_sigmoid(x);
@@ -20,7 +28,10 @@ static ThTensor gate(ThTensor x, ThActivation kind) {
 }
 
 static void define_activation(const ThNode *node, ThTensor *outputs) {
-    outputs[0] = th_mul(node->inputs[0], gate(node->inputs[0], node->attributes.flags));
+    ThTensor x = node->inputs[0];
+    ThActivation kind = node->attributes.flags;
+    outputs[0] = kind == TH_SWOOSH_L || kind == TH_SWOOSH_R ? swoosh(x, th_swoosh_of(kind))
+                                                            : th_mul(x, gate(x, kind));
 }
 
 static void activation_gradient(const ThNode *node, const ThTensor *of_outputs,

@@ -8,7 +8,7 @@ endif()
 
 trainhost_ship_plugin(cpu
   SOURCES attention.c convolution.c cpu.c elementwise.c indexing.c matmul.c pool.c reduce.c rowwise.c
-          sweep.c walk.c
+          relative.c sweep.c walk.c
   LIBRARIES ${DNNL_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS} m)
 target_include_directories(cpu_plugin SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
 # oneDNN and OpenMP leave state in the threads that called them, so they must stay loaded.
@@ -17,7 +17,7 @@ target_link_options(cpu_plugin PRIVATE LINKER:-z,nodelete)
 # Compiles the kernels for one instruction set, with the flags that follow its name.
 function(add_cpu_kernels isa)
   add_library(cpu_${isa} OBJECT
-    simd/attention.c simd/correlation.c simd/maps.c simd/matrices.c simd/rows.c)
+    simd/attention.c simd/correlation.c simd/maps.c simd/matrices.c simd/relative.c simd/rows.c)
   set_target_properties(cpu_${isa} PROPERTIES
     POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
   target_compile_definitions(cpu_${isa} PRIVATE ISA=${isa})

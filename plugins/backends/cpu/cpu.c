@@ -13,7 +13,8 @@ static const ThOption options[] = {
 };
 
 #define KERNELS_OF(isa)                                                                            \
-    ((Kernels){&isa##_maps, &isa##_matrices, &isa##_rows, &isa##_attention, isa##_correlate})
+    ((Kernels){&isa##_maps, &isa##_matrices, &isa##_rows, &isa##_attention, isa##_correlate,       \
+               &isa##_relative})
 
 /* Without tables if this processor cannot run them. */
 static Kernels find_kernels(int64_t isa) {
@@ -109,6 +110,8 @@ static const Op *find_op(ThOpCode code) {
     case TH_OP_GATED:
     case TH_OP_GATED_GRAD: return &grouped_op;
     case TH_OP_ROPE: return &rope_op;
+    case TH_OP_RELATIVE_SCORES:
+    case TH_OP_RELATIVE_SCORES_GRAD: return &relative_op;
     case TH_OP_ATTENTION:
     case TH_OP_ATTENTION_GRAD: return &attention_op;
     case TH_OP_ADAMW: return &adamw_op;

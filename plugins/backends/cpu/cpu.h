@@ -21,6 +21,7 @@ typedef struct Kernels {
     const RowKernels *rows;
     const AttentionKernels *attention;
     Correlate *correlate;
+    const RelativeKernels *relative;
 } Kernels;
 
 typedef struct Cpu {
@@ -46,6 +47,7 @@ extern const Op convolution_op;                                 /* convolution.c
 extern const Op gather_op, scatter_add_op, argsort_op;          /* indexing.c */
 extern const Op softmax_op, grouped_op, rope_op;                /* rowwise.c */
 extern const Op attention_op;                                   /* attention.c */
+extern const Op relative_op;                                    /* relative.c */
 
 /* Finds the way to keep oneDNN on the thread that calls it. */
 ThStatus matmul_start(Cpu *cpu, ThError *error);

@@ -24,6 +24,8 @@ static const Op *find_op(ThOpCode code) {
     case TH_OP_GATED:
     case TH_OP_GATED_GRAD: return &grouped_op;
     case TH_OP_ROPE: return &rope_op;
+    case TH_OP_RELATIVE_SCORES:
+    case TH_OP_RELATIVE_SCORES_GRAD: return &relative_op;
     case TH_OP_ATTENTION:
     case TH_OP_ATTENTION_GRAD: return &attention_op;
     case TH_OP_SUM_SQUARES: return &sum_squares_op;

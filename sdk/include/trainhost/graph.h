@@ -55,6 +55,7 @@ typedef struct ThInit {
     double limit; /* if not 0, a normal is truncated at plus and minus this */
     double (*table)(const void *context, int64_t index); /* element `index`, in row-major order */
     const void *context;                                 /* must live as long as the instance */
+    uint64_t draw; /* if not 0, it stands for the name: tensors that share it begin alike */
 } ThInit;
 
 #define TH_ZEROS ((ThInit){.kind = TH_INIT_CONSTANT})
@@ -64,7 +65,7 @@ typedef struct ThInit {
 
 typedef int32_t ThRole;
 enum { TH_PARAMETER = 1, TH_BUFFER = 2, TH_STATE = 3 };
-enum { TH_NO_DECAY = 1, TH_PER_ELEMENT = 2 };
+enum { TH_NO_DECAY = 1, TH_PER_ELEMENT = 2, TH_NOT_A_WEIGHT = 4 };
 
 typedef struct ThVariable {
     size_t size;
@@ -270,6 +271,13 @@ static inline ThTensor th_param(ThScope s, const char *name, ThShape shape, ThIn
 static inline ThTensor th_buffer(ThScope s, const char *name, ThDtype dtype, ThShape shape,
                                  ThInit init) {
     ThVariable buffer = {sizeof buffer, TH_BUFFER, dtype, shape, init, 0};
+    return s.graph->api->variable(s, name, &buffer);
+}
+
+/* A buffer that only training needs: checkpoints have it, and files of weights do not. */
+static inline ThTensor th_memory(ThScope s, const char *name, ThDtype dtype, ThShape shape,
+                                 ThInit init) {
+    ThVariable buffer = {sizeof buffer, TH_BUFFER, dtype, shape, init, TH_NOT_A_WEIGHT};
     return s.graph->api->variable(s, name, &buffer);
 }
 

@@ -104,6 +104,9 @@ enum {
     TH_OP_CONVOLUTION = 142,             /* x, weight, [bias]: see th_convolve */
     TH_OP_CONVOLUTION_INPUT_GRAD = 143,  /* dy, weight -> dx, of `shape` */
     TH_OP_CONVOLUTION_WEIGHT_GRAD = 144, /* x, dy -> dweight, of `shape` */
+    /* scores, queries, table, all with the output's leading axes: see th_add_relative_scores. */
+    TH_OP_RELATIVE_SCORES = 160,
+    TH_OP_RELATIVE_SCORES_GRAD = 161, /* dy, queries, table -> dqueries, dtable */
 
     TH_OP_CUSTOM = 255, /* a plugin's own: see custom_op.h */
 };
@@ -112,7 +115,18 @@ enum { TH_FULL_PRECISION = 1 }; /* a product that mixed precision leaves alone *
 enum { TH_RANDOM_NORMAL = 1, TH_SOFTMAX_LOG = 1, TH_NORM_RMS = 1, TH_ROPE_INVERSE = 1 };
 
 typedef uint32_t ThActivation;
-enum { TH_GELU = 1, TH_GELU_TANH = 2, TH_SILU = 3 };
+enum { TH_GELU = 1, TH_GELU_TANH = 2, TH_SILU = 3, TH_SWOOSH_L = 4, TH_SWOOSH_R = 5 };
+enum { TH_LAST_ACTIVATION = TH_SWOOSH_R };
+
+/* A Swoosh is softplus(x - shift) - leak * x - offset. */
+typedef struct ThSwoosh {
+    double shift, leak, offset;
+} ThSwoosh;
+
+TH_ANYWHERE static inline ThSwoosh th_swoosh_of(ThActivation kind) {
+    ThSwoosh left = {4, 0.08, 0.035}, right = {1, 0.08, 0.313261687};
+    return kind == TH_SWOOSH_L ? left : right;
+}
 
 /* The places in TH_OP_ADAMW's `settings`. */
 enum {

@@ -219,6 +219,8 @@ static inline ThTensor th_activate(ThTensor x, ThActivation kind) {
 #define th_gelu(x) th_activate(x, TH_GELU)
 #define th_gelu_tanh(x) th_activate(x, TH_GELU_TANH)
 #define th_silu(x) th_activate(x, TH_SILU)
+#define th_swoosh_l(x) th_activate(x, TH_SWOOSH_L)
+#define th_swoosh_r(x) th_activate(x, TH_SWOOSH_R)
 
 /* ---- Reductions ---- */
 
@@ -384,6 +386,13 @@ static inline ThTensor th_scaled_attention(ThTensor q, ThTensor k, ThTensor v, T
 
 static inline ThTensor th_attention(ThTensor q, ThTensor k, ThTensor v, ThMask mask) {
     return th_scaled_attention(q, k, v, mask, 1 / sqrt((double)th_dim(q, -1)));
+}
+
+/* To scores [..., m, n] adds, for query i and key j, queries[i] . table[:, m - 1 + j - i]. So
+ * `queries` is [..., m, d], and `table` [..., d, m + n - 1] has a column for each offset j - i. */
+static inline ThTensor th_add_relative_scores(ThTensor scores, ThTensor queries, ThTensor table) {
+    return th_op(TH_OP_RELATIVE_SCORES, TH_TENSORS(scores, queries, table),
+                 (ThAttributes){.flags = 0});
 }
 
 typedef struct ThAdamState {

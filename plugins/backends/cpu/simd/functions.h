@@ -111,6 +111,12 @@ INLINE Floats vector_log1p(Floats x) {
     return vector_log(sum) + choose((sum > 0) & (sum < INFINITY), lost / sum, ZEROS);
 }
 
+/* For x from 0 to 1, with no division. */
+INLINE Floats log1p_of_fraction(Floats x) {
+    return x * POLYNOMIAL(x, 0.999999966f, -0.49999445f, 0.333181217f, -0.24835399f, 0.190768807f,
+                          -0.136022476f, 0.0775160866f, -0.0290740646f, 0.00512610212f);
+}
+
 /* ---- Sine and cosine ---- */
 
 /* sin(angle + quarters * pi / 2), for an angle within pi / 4. */

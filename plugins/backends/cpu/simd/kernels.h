@@ -30,7 +30,7 @@ typedef void Map(const Block *block, const void *context);
 typedef struct MapKernels {
     Map *primitives[TH_OP_SELECT + 1]; /* by opcode; a condition is one byte */
     Map *from_bytes, *from_int32;
-    Map *activations[TH_SILU + 1], *activation_grads[TH_SILU + 1];
+    Map *activations[TH_LAST_ACTIVATION + 1], *activation_grads[TH_LAST_ACTIVATION + 1];
     Map *lerp;
     Map *adamw; /* its context is the settings */
     /* Draws first .. first + count - 1 of the key. */
@@ -164,6 +164,21 @@ typedef struct AttentionKernels {
     void (*backward)(const Head *head, int64_t first, float *scratch);
 } AttentionKernels;
 
+/* ---- relative.c ---- */
+
+/* One matrix of th_add_relative_scores. `scores` and `table` have a column stride of 1. */
+typedef struct Band {
+    int64_t rows, keys, depth;
+    Matrix scores, queries, table;
+    float *out, *table_grad; /* dense */
+} Band;
+
+/* For `backward`, `scores` is their gradient, and `out` that of the queries. */
+typedef struct RelativeKernels {
+    void (*forward)(const Band *band);
+    void (*backward)(const Band *band);
+} RelativeKernels;
+
 /* ---- The tables of each instruction set ---- */
 
 #define DECLARE_KERNELS(isa)                                                                       \
@@ -171,6 +186,7 @@ typedef struct AttentionKernels {
     extern const MatrixKernels isa##_matrices;                                                     \
     Correlate isa##_correlate;                                                                     \
     extern const RowKernels isa##_rows;                                                            \
+    extern const RelativeKernels isa##_relative;                                                   \
     extern const AttentionKernels isa##_attention
 
 DECLARE_KERNELS(portable);

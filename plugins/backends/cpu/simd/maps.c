@@ -100,7 +100,7 @@ MAP(map_less, put_bools(at, A < B))
 MAP(map_less_equal, put_bools(at, A <= B))
 MAP(map_equal, put_bools(at, A == B))
 
-/* ---- Activations: each is x * gate(x) ---- */
+/* ---- Activations: all but Swoosh are x * gate(x) ---- */
 
 typedef struct Gate {
     Floats value, slope;
@@ -139,6 +139,21 @@ FLOAT_MAP(map_silu, activate(silu_gate, A))
 FLOAT_MAP(map_gelu_grad, activation_grad(gelu_gate, A, B))
 FLOAT_MAP(map_gelu_tanh_grad, activation_grad(gelu_tanh_gate, A, B))
 FLOAT_MAP(map_silu_grad, activation_grad(silu_gate, A, B))
+
+INLINE Floats swoosh(ThSwoosh form, Floats x) {
+    Floats shifted = x - (float)form.shift, decay = exp_or_zero(-magnitude(shifted));
+    Floats softplus = at_least(shifted, ZEROS) + log1p_of_fraction(decay);
+    return softplus - (float)form.leak * x - (float)form.offset;
+}
+
+INLINE Floats swoosh_grad(ThSwoosh form, Floats x, Floats dy) {
+    return dy * (vector_sigmoid(x - (float)form.shift) - (float)form.leak);
+}
+
+FLOAT_MAP(map_swoosh_l, swoosh(th_swoosh_of(TH_SWOOSH_L), A))
+FLOAT_MAP(map_swoosh_r, swoosh(th_swoosh_of(TH_SWOOSH_R), A))
+FLOAT_MAP(map_swoosh_l_grad, swoosh_grad(th_swoosh_of(TH_SWOOSH_L), A, B))
+FLOAT_MAP(map_swoosh_r_grad, swoosh_grad(th_swoosh_of(TH_SWOOSH_R), A, B))
 
 /* ---- AdamW ---- */
 
@@ -193,9 +208,16 @@ const MapKernels OWN(maps) = {
         },
     .from_bytes = map_from_bytes,
     .from_int32 = map_from_int32,
-    .activations = {[TH_GELU] = map_gelu, [TH_GELU_TANH] = map_gelu_tanh, [TH_SILU] = map_silu},
-    .activation_grads =
-        {[TH_GELU] = map_gelu_grad, [TH_GELU_TANH] = map_gelu_tanh_grad, [TH_SILU] = map_silu_grad},
+    .activations = {[TH_GELU] = map_gelu,
+                    [TH_GELU_TANH] = map_gelu_tanh,
+                    [TH_SILU] = map_silu,
+                    [TH_SWOOSH_L] = map_swoosh_l,
+                    [TH_SWOOSH_R] = map_swoosh_r},
+    .activation_grads = {[TH_GELU] = map_gelu_grad,
+                         [TH_GELU_TANH] = map_gelu_tanh_grad,
+                         [TH_SILU] = map_silu_grad,
+                         [TH_SWOOSH_L] = map_swoosh_l_grad,
+                         [TH_SWOOSH_R] = map_swoosh_r_grad},
     .lerp = map_lerp,
     .adamw = map_adamw,
     .draw = draw,

@@ -141,7 +141,7 @@ KERNEL map_functions(IN_PLACE Map map) {
     store_output(map, spot, x);
 }
 
-/* ---- Activations: each is x times a gate between 0 and 1 ---- */
+/* ---- Activations: all but Swoosh are x times a gate between 0 and 1 ---- */
 
 constexpr float ROOT_HALF = 0.70710678f, NORMAL_PEAK = 0.39894228f;
 /* (1 + tanh u) / 2 is the sigmoid of 2u, and this is 2u = x * (LINEAR + CUBIC * x * x). */
@@ -153,6 +153,16 @@ DEVICE float normal_share(float x) {
 
 DEVICE float tanh_gate(float x) {
     return sigmoid(x * (LINEAR + CUBIC * x * x));
+}
+
+DEVICE float swoosh(ThSwoosh form, float x) {
+    float shifted = x - (float)form.shift;
+    float softplus = fmaxf(shifted, 0) + log1pf(expf(-fabsf(shifted)));
+    return softplus - (float)form.leak * x - (float)form.offset;
+}
+
+DEVICE float swoosh_slope(ThSwoosh form, float x) {
+    return sigmoid(x - (float)form.shift) - (float)form.leak;
 }
 
 /* The slope of x * sigmoid(u), given that gate and du/dx. */
@@ -170,6 +180,8 @@ KERNEL activate(IN_PLACE Map map) {
             CASE(TH_GELU, a * normal_share(a));
             CASE(TH_GELU_TANH, a * tanh_gate(a));
             CASE(TH_SILU, a * sigmoid(a));
+            CASE(TH_SWOOSH_L, swoosh(th_swoosh_of(TH_SWOOSH_L), a));
+            CASE(TH_SWOOSH_R, swoosh(th_swoosh_of(TH_SWOOSH_R), a));
         }
     } else {
         y = load_input(map, spot, 2);
@@ -177,6 +189,8 @@ KERNEL activate(IN_PLACE Map map) {
             CASE(TH_GELU, b * (normal_share(a) + a * NORMAL_PEAK * expf(-0.5f * a * a)));
             CASE(TH_GELU_TANH, b * gated_slope(a, tanh_gate(a), LINEAR + 3 * CUBIC * a * a));
             CASE(TH_SILU, b * gated_slope(a, sigmoid(a), 1));
+            CASE(TH_SWOOSH_L, b * swoosh_slope(th_swoosh_of(TH_SWOOSH_L), a));
+            CASE(TH_SWOOSH_R, b * swoosh_slope(th_swoosh_of(TH_SWOOSH_R), a));
         }
     }
     store_output(map, spot, x);

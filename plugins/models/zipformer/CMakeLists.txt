@@ -1,0 +1,2 @@
+trainhost_ship_plugin(zipformer SOURCES zipformer.c modules.c hooks.c masks.c front_end.c attention.c
+                                        convolution.c layer.c encoder.c loss.c weights.c)
