@@ -137,6 +137,9 @@ def measure(
                 if ends[i]:
                     first_steps[i] = min(first_steps[i], time.monotonic() - launch)
         peaks = [gpu_bytes_in_use() - idle_bytes if on_gpu else resident_peak(p) for p in processes]
+    for line in (folder / f"{jobs[0].output}.log").read_text().splitlines():
+        if line.startswith("warning:"):  # such as of a slow fallback
+            print(line, file=sys.stderr)
     medians = [statistics.median(b - a for a, b in pairwise(e[WARM_STEPS - 1 :])) for e in ends]
     return [Timing(*figures) for figures in zip(medians, first_steps, peaks, strict=True)]
 

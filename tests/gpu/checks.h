@@ -12,7 +12,7 @@ typedef void DeviceCheck(const char *backend, const char *name);
 CheckNames op_names, fallback_names;
 /* All of an op's cases: against `reference`, twice for the same bits, and in the 16-bit types. */
 DeviceCheck check_op;
-/* The same for the ops behind one of the back end's switches, with that turned off. */
+/* The same for the op behind one of the back end's switches, with that thrown. */
 DeviceCheck check_fallback;
 
 CheckNames case_names, model_names;

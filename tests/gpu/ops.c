@@ -4,15 +4,16 @@
 #include "ops/checks.h"
 
 static const struct {
-    const char *key;
+    const char *setting;
     ThOpCode op;
 } switches[] = {
-    {"cublas", TH_OP_MATMUL},
-    {"bias_epilogue", TH_OP_LINEAR},
-    {"multi_tensor", TH_OP_ADAMW},
-    {"cudnn_attention", TH_OP_ATTENTION},
-    {"deterministic_attention", TH_OP_ATTENTION},
-    {"cudnn_convolution", TH_OP_CONVOLUTION},
+    {"cublas=false", TH_OP_MATMUL},
+    {"bias_epilogue=false", TH_OP_LINEAR},
+    {"multi_tensor=false", TH_OP_ADAMW},
+    {"cudnn_attention=false", TH_OP_ATTENTION},
+    {"deterministic_attention=false", TH_OP_ATTENTION},
+    {"cudnn_convolution=false", TH_OP_CONVOLUTION},
+    {"workspace_mib=0.003", TH_OP_ATTENTION},
 };
 
 static const char *op_name(ThOpCode code) {
@@ -35,7 +36,7 @@ bool op_names(int64_t index, Path *name) {
 
 bool fallback_names(int64_t index, Path *name) {
     if (index < TH_COUNT(switches))
-        *name = path_format("%s", switches[index].key);
+        *name = path_format("%s", switches[index].setting);
     return index < TH_COUNT(switches);
 }
 
@@ -69,7 +70,6 @@ void check_op(const char *backend, const char *name) {
 
 void check_fallback(const char *backend, const char *name) {
     for (int64_t i = 0; i < TH_COUNT(switches); i++)
-        if (!strcmp(switches[i].key, name))
-            check_cases(backend, path_format("backend.%s=false", name).text,
-                        op_name(switches[i].op));
+        if (!strcmp(switches[i].setting, name))
+            check_cases(backend, path_format("backend.%s", name).text, op_name(switches[i].op));
 }
