@@ -7,7 +7,7 @@ static const BuiltinOp *by_code[TH_OP_CUSTOM];
 static void index_families(void) {
     const BuiltinOp *families[] = {view_ops,      elementwise_ops, reduction_ops,  indexing_ops,
                                    product_ops,   convolution_ops, activation_ops, norm_ops,
-                                   attention_ops, relative_ops,    update_ops};
+                                   attention_ops, relative_ops,    trellis_ops,    update_ops};
     for (int64_t i = 0; i < TH_COUNT(families); i++)
         for (const BuiltinOp *op = families[i]; op->code; op++)
             by_code[op->code] = op;

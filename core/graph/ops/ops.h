@@ -28,7 +28,7 @@ typedef struct BuiltinOp {
 /* Each ends with a zeroed entry. */
 extern const BuiltinOp view_ops[], elementwise_ops[], reduction_ops[], indexing_ops[],
     product_ops[], convolution_ops[], activation_ops[], norm_ops[], attention_ops[], relative_ops[],
-    update_ops[];
+    trellis_ops[], update_ops[];
 extern const ThOp op_choose;
 
 /* NULL for an unknown code. */

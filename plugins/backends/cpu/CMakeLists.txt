@@ -8,7 +8,7 @@ endif()
 
 trainhost_ship_plugin(cpu
   SOURCES attention.c convolution.c cpu.c elementwise.c indexing.c matmul.c pool.c reduce.c rowwise.c
-          relative.c sweep.c walk.c
+          relative.c sweep.c trellis.c walk.c
   LIBRARIES ${DNNL_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS} m)
 target_include_directories(cpu_plugin SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
 # oneDNN and OpenMP leave state in the threads that called them, so they must stay loaded.

@@ -114,6 +114,7 @@ static const Op *find_op(ThOpCode code) {
     case TH_OP_RELATIVE_SCORES_GRAD: return &relative_op;
     case TH_OP_ATTENTION:
     case TH_OP_ATTENTION_GRAD: return &attention_op;
+    case TH_OP_TRELLIS: return &trellis_op;
     case TH_OP_ADAMW: return &adamw_op;
     default:
         return th_op_is_elementwise(code) && portable_maps.primitives[code] ? &elementwise_op

@@ -48,6 +48,7 @@ extern const Op gather_op, scatter_add_op, argsort_op;          /* indexing.c */
 extern const Op softmax_op, grouped_op, rope_op;                /* rowwise.c */
 extern const Op attention_op;                                   /* attention.c */
 extern const Op relative_op;                                    /* relative.c */
+extern const Op trellis_op;                                     /* trellis.c */
 
 /* Finds the way to keep oneDNN on the thread that calls it. */
 ThStatus matmul_start(Cpu *cpu, ThError *error);

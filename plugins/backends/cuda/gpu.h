@@ -74,6 +74,7 @@ extern const Op grouped_op;                            /* kernels/norms.cu */
 extern const Op attention_op;                          /* kernels/attention.cu */
 extern const Op convolution_op;                        /* convolution.c */
 extern const Op relative_op;                           /* kernels/relative.cu */
+extern const Op trellis_op;                            /* kernels/trellis.cu */
 extern const Op product_op;                            /* products.c */
 extern const Op sum_squares_op, lerp_op, adamw_op;     /* updates.c */
 

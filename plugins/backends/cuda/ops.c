@@ -28,6 +28,7 @@ static const Op *find_op(ThOpCode code) {
     case TH_OP_RELATIVE_SCORES_GRAD: return &relative_op;
     case TH_OP_ATTENTION:
     case TH_OP_ATTENTION_GRAD: return &attention_op;
+    case TH_OP_TRELLIS: return &trellis_op;
     case TH_OP_SUM_SQUARES: return &sum_squares_op;
     case TH_OP_LERP: return &lerp_op;
     case TH_OP_ADAMW: return &adamw_op;

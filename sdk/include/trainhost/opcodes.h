@@ -104,6 +104,7 @@ enum {
     TH_OP_CONVOLUTION = 142,             /* x, weight, [bias]: see th_convolve */
     TH_OP_CONVOLUTION_INPUT_GRAD = 143,  /* dy, weight -> dx, of `shape` */
     TH_OP_CONVOLUTION_WEIGHT_GRAD = 144, /* x, dy -> dweight, of `shape` */
+    TH_OP_TRELLIS = 145, /* arcs, lengths, ends -> total, uses: see th_trellis and trellis.h */
     /* scores, queries, table, all with the output's leading axes: see th_add_relative_scores. */
     TH_OP_RELATIVE_SCORES = 160,
     TH_OP_RELATIVE_SCORES_GRAD = 161, /* dy, queries, table -> dqueries, dtable */

@@ -395,6 +395,21 @@ static inline ThTensor th_add_relative_scores(ThTensor scores, ThTensor queries,
                  (ThAttributes){.flags = 0});
 }
 
+typedef struct ThPaths {
+    ThTensor total; /* [batch]: the logarithm of the sum, over all paths, of exp(score) */
+    ThTensor uses;  /* its derivative: the chance that a path takes each arc. It has no gradient */
+} ThPaths;
+
+/* A path starts in state 0, takes `lengths` steps and stops in the state `ends`, both integers
+ * [batch]. `arcs` [batch, steps, states, moves] scores going on by 0, 1, ... states in a step, and
+ * minus infinity forbids it. With no path, the total is minus infinity and the uses are 0. */
+static inline ThPaths th_trellis(ThTensor arcs, ThTensor lengths, ThTensor ends) {
+    ThTensor outputs[TH_MAX_OUTPUTS];
+    th_record(TH_OP_TRELLIS, TH_TENSORS(arcs, th_cast(lengths, TH_I32), th_cast(ends, TH_I32)),
+              (ThAttributes){.flags = 0}, outputs);
+    return (ThPaths){outputs[0], th_stop_gradient(outputs[1])};
+}
+
 typedef struct ThAdamState {
     ThTensor weight, m, v;
 } ThAdamState;
