@@ -16,6 +16,7 @@ static ThStatus read_first(Host *own, Instance *dataset, ThBatch *sample, ThErro
 ThStatus borrowed_read_sample(const ThHost *services, const char *dataset, const char *path,
                               const char *options, ThBatch *sample, ThError *error) {
     Host own = {.services = *services, .facts = json_object()};
+    own.services.purpose = TH_FOR_PREDICTION;
     Section section = {&own.config, json_loads(options ? options : "{}", 0, NULL), dataset};
     Instance instance = {0};
     json_t *absolute = json_string_nocheck(path_absolute(NULL, path).text);

@@ -8,6 +8,7 @@ enum { MOST_ATTEMPTS = 32 };
 ThStatus source_open(Source *source, Host *host, Section section, SourceSettings settings,
                      ThError *error) {
     *source = (Source){.settings = settings, .lock = PTHREAD_MUTEX_INITIALIZER};
+    host->services.purpose = settings.training ? TH_FOR_TRAINING : TH_FOR_VALIDATION;
     TH_TRY(instance_start(&source->dataset, host, TH_KIND_DATASET, section, NULL, error));
     return th_within(section.name,
                      order_make(&source->order, &source->dataset, settings.order, error), error);

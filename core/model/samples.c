@@ -15,6 +15,7 @@ ThStatus samples_open(Samples *samples, Host *host, const char *path, ThError *e
     if (!section.json)
         return th_out_of_memory(error);
     host->facts = samples->facts;
+    host->services.purpose = TH_FOR_PREDICTION;
     ThStatus status =
         instance_start(&samples->dataset, host, TH_KIND_DATASET, section, NULL, error);
     host->facts = known_facts;

@@ -3,9 +3,10 @@
 #include <sched.h>
 
 #include "data/borrowed.h"
+#include "formats/tar.h"
 #include "formats/tensor_file.h"
-#include "formats/text.h"
 #include "formats/tensor_listing.h"
+#include "formats/text.h"
 #include "support/message.h"
 #include "support/walk.h"
 
@@ -51,6 +52,12 @@ static ThStatus walk_folder(const ThHost *services, const char *path, ThFileVisi
     return folder_walk(path, visit, context, error);
 }
 
+static ThStatus walk_tar(const ThHost *services, const char *path, ThMemberVisitor visit,
+                         void *context, ThError *error) {
+    (void)services;
+    return tar_walk(path, visit, context, error);
+}
+
 static ThStatus read_text(const ThHost *services, const char *path, int64_t most_bytes, char **text,
                           ThError *error) {
     (void)services;
@@ -81,6 +88,7 @@ ThStatus host_open(Host *host, const char *config_path, ThError *error) {
                                 .rank_count = 1,
                                 .local_rank_count = 1,
                                 .walk_folder = walk_folder,
+                                .walk_tar = walk_tar,
                                 .read_text = read_text,
                                 .free_text = free_text,
                                 .read_sample = borrowed_read_sample},

@@ -1,5 +1,5 @@
 pkg_check_modules(video_needs QUIET IMPORTED_TARGET
-  libavformat>=59 libavcodec>=59 libavutil libswscale libarchive zlib libutf8proc)
+  libavformat>=59 libavcodec>=59 libavutil libswscale zlib libutf8proc)
 if(NOT video_needs_FOUND)
   message(STATUS "Leaving out the dataset plugins video and images: "
                  "they need zlib, utf8proc and the libraries of FFmpeg 5 or later")

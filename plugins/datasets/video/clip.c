@@ -132,5 +132,5 @@ ThStatus clip_read(const Collection *videos, const Sampling *sampling, int64_t f
     timeline_free(&clip.uncached_timeline);
     free(clip.uses);
     free(clip.numbers);
-    return within_location(&entry->location, status, error);
+    return th_within_location(&entry->location, status, error);
 }

@@ -34,7 +34,7 @@ static bool describe_place(json_t *item, const Entry *entry) {
                                    json_sprintf("%lld", (long long)entry->location.offset)) == 0;
     if (!entry->location.member)
         return set_name(item, "path", entry->name);
-    const char *file = text_file_name(entry->name);
+    const char *file = th_file_name(entry->name);
     size_t length = (size_t)(file - entry->name) + strcspn(file, ".");
     return json_object_set_new(item, "key", json_name(entry->name, length)) == 0 &&
            set_name(item, "member", entry->name);
@@ -56,7 +56,7 @@ static ThStatus describe_with_caption(const Listing *listing, Entry entry, json_
     if (entry.has_caption_file)
         TH_TRY(listing_read_caption(listing, &entry, &caption, error));
     if (caption)
-        entry.caption = text_trim(caption);
+        entry.caption = th_trim(caption);
     bool is_described = describe_entry(entries, &entry);
     listing->host->free_text(listing->host, caption);
     return is_described ? TH_OK : th_out_of_memory(error);
@@ -84,7 +84,7 @@ ThStatus findings_report_listing(Collection *collection, const Medium *medium,
 ThStatus findings_add_sizes(const Entry *entry, Size size, ThBatch *figures, ThError *error) {
     int64_t bytes = entry->stack ? size.height * size.width * entry->stack->channels : 0;
     if (!entry->stack)
-        TH_TRY(location_measure(&entry->location, &bytes, error));
+        TH_TRY(th_location_measure(&entry->location, &bytes, error));
     TH_TRY(th_batch_add_int(figures, "width", size.width, error));
     TH_TRY(th_batch_add_int(figures, "height", size.height, error));
     return th_batch_add_int(figures, "bytes", bytes, error);

@@ -39,7 +39,7 @@ static ThStatus take_from_stack(const Entry *entry, Cover cover, Picture **pictu
 static ThStatus load(const Entry *entry, Cover cover, Picture **picture, ThError *error) {
     ThStatus status = entry->stack ? take_from_stack(entry, cover, picture, error)
                                    : still_decode(&entry->location, cover, picture, error);
-    return within_location(&entry->location, status, error);
+    return th_within_location(&entry->location, status, error);
 }
 
 static ThStatus read_sample(const void *self, const ThSampleRequest *request, ThBatch *sample,
@@ -108,7 +108,7 @@ static ThStatus inspect_images(const Entry *entries, int64_t frames, const ThIns
 static ThStatus inspect(void *self, const ThInspection *inspection, ThError *error) {
     const Listing *listing = &((const Collection *)self)->listing;
     av_log_set_level(AV_LOG_QUIET);
-    if (medium_has_ending(&medium, inspection->path))
+    if (th_has_ending(medium.endings, inspection->path))
         return inspect_images(&(Entry){{inspection->path}}, 1, inspection, error);
     TH_TRY(findings_report_listing(self, &medium, inspection, error));
     return is_idx_name(inspection->path)

@@ -14,7 +14,7 @@ typedef struct Playback {
 } Playback;
 
 /* Call playback_close whatever the result. */
-static ThStatus playback_open(Playback *playback, const Location *location, ThError *error) {
+static ThStatus playback_open(Playback *playback, const ThLocation *location, ThError *error) {
     *playback =
         (Playback){.reader = {.decoder.location = location, .timeline = &playback->timeline}};
     Picture *first;
@@ -94,7 +94,7 @@ static ThStatus warn_if_short(const Playback *playback, const Sampling *sampling
     return TH_OK;
 }
 
-static ThStatus inspect(Playback *playback, const Location *location, const Sampling *sampling,
+static ThStatus inspect(Playback *playback, const ThLocation *location, const Sampling *sampling,
                         const ThInspection *inspection, ThError *error) {
     TH_TRY(playback_open(playback, location, error));
     TH_TRY(inspection->tensors ? play_into(playback, inspection->tensors, error)
@@ -108,10 +108,10 @@ static ThStatus inspect(Playback *playback, const Location *location, const Samp
 ThStatus playback_inspect(const Sampling *sampling, const ThInspection *inspection,
                           ThError *error) {
     Playback playback;
-    Location location = {inspection->path};
+    ThLocation location = {inspection->path};
     ThStatus status = inspect(&playback, &location, sampling, inspection, error);
     playback_close(&playback);
-    return within_location(&location, status, error);
+    return th_within_location(&location, status, error);
 }
 
 static ThStatus survey(Playback *playback, const Entry *entry, ThBatch *figures, ThError *error) {
@@ -129,5 +129,5 @@ ThStatus playback_survey(const Entry *entry, ThBatch *figures, ThError *error) {
     Playback playback;
     ThStatus status = survey(&playback, entry, figures, error);
     playback_close(&playback);
-    return within_location(&entry->location, status, error);
+    return th_within_location(&entry->location, status, error);
 }

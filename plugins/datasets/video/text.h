@@ -1,17 +1,8 @@
-/* Small helpers for strings. */
+/* The forms of Unicode text. */
 #ifndef VIDEO_TEXT_H
 #define VIDEO_TEXT_H
 
-#include <trainhost/heap.h>
-
-/* Ends the line at `*cursor` in place, and moves on to the next. NULL after the last. */
-char *text_next_line(char **cursor);
-
-/* Cuts white space from both ends, and a byte-order mark, in place. */
-char *text_trim(char *text);
-
-/* What follows the last slash. */
-char *text_file_name(const char *path);
+#include <trainhost/text.h>
 
 bool text_is_utf8(const char *text);
 

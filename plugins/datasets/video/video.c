@@ -62,7 +62,7 @@ static double typical_frame_rate(const Listing *listing) {
     for (int64_t i = 0; i < probes; i++) {
         Container container;
         ThError later;
-        const Location *location = &listing->entries[i * listing->count / probes].location;
+        const ThLocation *location = &listing->entries[i * listing->count / probes].location;
         if (container_open(&container, location, &later) == TH_OK &&
             container_frame_rate(&container) > 0)
             rates[known++] = container_frame_rate(&container);
@@ -134,7 +134,7 @@ static ThStatus inspect(void *self, const ThInspection *inspection, ThError *err
     Video *video = self;
     av_log_set_level(AV_LOG_QUIET);
     TH_TRY(sampling_check(&video->sampling, error));
-    return medium_has_ending(&medium, inspection->path)
+    return th_has_ending(medium.endings, inspection->path)
                ? playback_inspect(&video->sampling, inspection, error)
                : findings_report_listing(&video->videos, &medium, inspection, error);
 }

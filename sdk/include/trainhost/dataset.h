@@ -13,12 +13,19 @@ typedef struct ThSampleRequest {
     bool training; /* false asks for the sample without augmentation */
 } ThSampleRequest;
 
+#define TH_EXTENTS 4
+
 typedef struct ThSampleInfo {
     size_t size;
     int64_t bucket; /* a micro-batch holds samples of one bucket */
     /* Samples cut from one file share this, so that a split for validation keeps them together. It
      * arrives holding the sample's index. */
     int64_t origin;
+    /* How long it lasts with its own padding, for batches by duration (train.max_duration). */
+    double seconds;
+    /* Sizes that differ among samples, such as frames and tokens. Memory is planned for batches
+     * that hold the largest of each. */
+    int64_t extents[TH_EXTENTS];
 } ThSampleInfo;
 
 /* How sure a dataset is that a file is meant for it. */
@@ -58,7 +65,8 @@ typedef struct ThDataset {
     /* Each "sample" is a whole micro-batch, and they are taken in order. */
     bool whole_batches;
     /* For planning with no data at hand: adds a sample of the shapes that the options declare. It
-     * is called in place of `start`, with required paths NULL. */
+     * is called in place of `start`, with required paths NULL. For batches by duration, the
+     * sample is the longest, with a float64 scalar "seconds". */
     ThStatus (*example)(const void *self, ThBatch *sample, ThError *error);
     /* The most memory that reading will come to hold, as in a cache. */
     int64_t (*most_bytes)(const void *self);

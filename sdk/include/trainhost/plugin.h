@@ -9,6 +9,7 @@
 #include <stdlib.h>
 
 #include "batch.h"
+#include "location.h"
 #include "options.h"
 
 typedef int32_t ThKind;
@@ -33,6 +34,15 @@ enum {
 
 /* A failure ends the walk. */
 typedef ThStatus (*ThFileVisitor)(void *context, const char *path, ThError *error);
+typedef ThStatus (*ThMemberVisitor)(void *context, const ThLocation *member, ThError *error);
+
+/* What a dataset is started for. */
+typedef int32_t ThPurpose;
+enum {
+    TH_FOR_TRAINING = 0,
+    TH_FOR_VALIDATION = 1, /* the facts are those of training, or of the weights */
+    TH_FOR_PREDICTION = 2, /* so are these; and the samples need no labels */
+};
 
 /* A tensor of a tensor file, and where its bytes lie; or one of a pickle's numbers and strings. */
 typedef struct ThStored {
@@ -90,6 +100,12 @@ struct ThHost {
      * order and until the first failure. It reads no data, so the file may exceed the memory. */
     ThStatus (*list_tensors)(const ThHost *host, const char *path, ThStoredVisitor visit,
                              void *context, ThError *error);
+    /* Any thread. Visits the files of an uncompressed tar in the order of their names' bytes, with
+     * no leading "./". Hidden names are passed over, and a truncated tar gives what is whole in it,
+     * with a warning. A failure's message leaves out the tar's name. */
+    ThStatus (*walk_tar)(const ThHost *host, const char *path, ThMemberVisitor visit, void *context,
+                         ThError *error);
+    ThPurpose purpose; /* of the dataset whose `start` is running */
 };
 
 TH_PRINTF(3, 4)

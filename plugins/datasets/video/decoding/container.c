@@ -8,7 +8,7 @@
 #define FORMATS                                                                                    \
     "mov,matroska,avi,gif,mpeg,mpegts,mpegvideo,flv,asf,ogg,mxf,nut,yuv4mpegpipe,h264,hevc,m4v"
 
-static ThStatus open_format(Container *container, const Location *location, ThError *error) {
+static ThStatus open_format(Container *container, const ThLocation *location, ThError *error) {
     char *url =
         location->member
             ? th_text_format("subfile,,start,%lld,end,%lld,,:file:%s", (long long)location->offset,
@@ -55,12 +55,12 @@ static AVStream *choose_stream(const AVFormatContext *format) {
     return chosen;
 }
 
-ThStatus container_open(Container *container, const Location *location, ThError *error) {
+ThStatus container_open(Container *container, const ThLocation *location, ThError *error) {
     *container = (Container){.packet = av_packet_alloc()};
     if (!container->packet)
         return th_out_of_memory(error);
     int64_t size;
-    TH_TRY(location_measure(location, &size, error));
+    TH_TRY(th_location_measure(location, &size, error));
     TH_TRY(open_format(container, location, error));
     int code =
         needs_probing(container->format) ? avformat_find_stream_info(container->format, NULL) : 0;

@@ -5,7 +5,7 @@
 
 #include <libavformat/avformat.h>
 
-#include "../location.h"
+#include <trainhost/location.h>
 
 typedef struct Container {
     AVFormatContext *format;
@@ -15,7 +15,7 @@ typedef struct Container {
 } Container;
 
 /* Close it also after a failure. */
-ThStatus container_open(Container *container, const Location *location, ThError *error);
+ThStatus container_open(Container *container, const ThLocation *location, ThError *error);
 void container_close(Container *container);
 
 /* Gives 0, AVERROR_EOF or another of FFmpeg's codes. The stream ends at a damaged packet. */

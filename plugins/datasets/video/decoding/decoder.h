@@ -12,7 +12,7 @@ typedef struct KeyFrame {
 
 /* Starts as {.location = ...}; the file is opened on first use. */
 typedef struct Decoder {
-    const Location *location;
+    const ThLocation *location;
     Container container;
     AVCodecContext *codec;
     AVFrame *frame;          /* the last one decoded */

@@ -15,9 +15,9 @@ typedef struct Still {
     AVFrame *frame;
 } Still;
 
-static ThStatus read_packet(const Location *location, AVPacket *packet, ThError *error) {
+static ThStatus read_packet(const ThLocation *location, AVPacket *packet, ThError *error) {
     int64_t size;
-    TH_TRY(location_measure(location, &size, error));
+    TH_TRY(th_location_measure(location, &size, error));
     if (size > MOST_FILE_BYTES)
         return th_refuse(error, "it is larger than the limit of 1 GiB");
     if (av_new_packet(packet, (int)size) < 0)
@@ -88,7 +88,7 @@ static const int32_t *display_matrix(const Still *still) {
                : exif_display_matrix(still->packet, still->codec->codec_id);
 }
 
-ThStatus still_decode(const Location *location, Cover cover, Picture **picture, ThError *error) {
+ThStatus still_decode(const ThLocation *location, Cover cover, Picture **picture, ThError *error) {
     Still still = {av_packet_alloc(), NULL, av_frame_alloc()};
     Scaler scaler = {cover, .is_bilinear = true};
     ThStatus status = still.packet && still.frame ? read_packet(location, still.packet, error)

@@ -2,10 +2,10 @@
 #ifndef VIDEO_STILL_H
 #define VIDEO_STILL_H
 
-#include "../location.h"
 #include "../picture.h"
+#include <trainhost/location.h>
 
 /* Upright, at the size that the cover asks for. The caller frees the picture. */
-ThStatus still_decode(const Location *location, Cover cover, Picture **picture, ThError *error);
+ThStatus still_decode(const ThLocation *location, Cover cover, Picture **picture, ThError *error);
 
 #endif

@@ -72,7 +72,7 @@ static ThStatus count_frames(Timeline *timeline, Decoder *decoder, ThError *erro
     }
 }
 
-ThStatus timeline_read(Timeline *timeline, const Location *location, ThError *error) {
+ThStatus timeline_read(Timeline *timeline, const ThLocation *location, ThError *error) {
     Scan scan = {timeline};
     Container container;
     ThStatus status = container_open(&container, location, error);
@@ -104,12 +104,13 @@ int64_t timeline_bytes(const Timeline *timeline) {
                 timeline->key_count * (int64_t)sizeof(KeyFrame));
 }
 
-void timeline_warn_of_cut(const Timeline *timeline, const Location *location, const ThHost *host) {
+void timeline_warn_of_cut(const Timeline *timeline, const ThLocation *location,
+                          const ThHost *host) {
     ThError note;
-    within_location(location,
-                    th_refuse(&note, "it is truncated or damaged; using its first %lld frames",
-                              (long long)timeline->count),
-                    &note);
+    th_within_location(location,
+                       th_refuse(&note, "it is truncated or damaged; using its first %lld frames",
+                                 (long long)timeline->count),
+                       &note);
     th_message(host, TH_WARNING, "%s", note.message);
 }
 

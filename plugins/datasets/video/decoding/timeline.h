@@ -19,10 +19,10 @@ typedef struct Timeline {
 
 /* Reads every packet, and decodes them only if their stamps are useless. Free the timeline also
  * after a failure. */
-ThStatus timeline_read(Timeline *timeline, const Location *location, ThError *error);
+ThStatus timeline_read(Timeline *timeline, const ThLocation *location, ThError *error);
 void timeline_free(Timeline *timeline);
 int64_t timeline_bytes(const Timeline *timeline);
-void timeline_warn_of_cut(const Timeline *timeline, const Location *location, const ThHost *host);
+void timeline_warn_of_cut(const Timeline *timeline, const ThLocation *location, const ThHost *host);
 
 /* The mean; 1 for a single frame. */
 double timeline_frame_rate(const Timeline *timeline);

@@ -84,7 +84,7 @@ static ThStatus split_names(Listing *listing, const char *fact, ThError *error) 
     if (!lines || !names)
         return th_out_of_memory(error);
     int64_t count = 0;
-    while ((names[count] = text_next_line(&lines)))
+    while ((names[count] = th_next_line(&lines)))
         count++;
     listing->class_names = (ThStrings){count, names};
     return TH_OK;

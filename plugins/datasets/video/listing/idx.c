@@ -51,7 +51,7 @@ static ThStatus read_contents(Listing *listing, gzFile file, ThArray *array, ThE
 static ThStatus read_array(Listing *listing, const char *path, ThArray *array, ThError *error) {
     int64_t size;
     *array = (ThArray){.dtype = TH_U8};
-    TH_TRY(th_within(path, location_measure(&(Location){path}, &size, error), error));
+    TH_TRY(th_within(path, th_location_measure(&(ThLocation){path}, &size, error), error));
     gzFile file = gzopen(path, "rbe");
     if (!file)
         return th_refuse(error, "cannot read %s: %s", path, strerror(errno));
@@ -72,7 +72,7 @@ static ThStatus read_labels(Listing *listing, const char *images, ThArray *label
     char *path = listing_keep(listing, th_text_format("%.*s.gz", length, images));
     if (!path)
         return th_out_of_memory(error);
-    char *word = strstr(text_file_name(path), "images"), *rank = word ? strstr(word, "idx") : NULL;
+    char *word = strstr(th_file_name(path), "images"), *rank = word ? strstr(word, "idx") : NULL;
     if (rank) {
         memcpy(word, (char[]){'l', 'a', 'b', 'e', 'l', 's'}, strlen("images"));
         rank[strlen("idx")] = '1';
@@ -106,7 +106,7 @@ static ThStatus check_second(const Listing *listing, const char *path, ThError *
         return TH_OK;
     return th_refuse(error,
                      "both %s and %s hold images; choose one with include, such as \"train-*\"",
-                     first, text_file_name(path));
+                     first, th_file_name(path));
 }
 
 ThStatus idx_list(Listing *listing, const char *path, ThError *error) {
@@ -125,7 +125,7 @@ ThStatus idx_list(Listing *listing, const char *path, ThError *error) {
                          (long long)count, th_shape_text(&labels.shape).text);
     for (int64_t i = 0; i < count; i++) {
         Label label = {labels.data ? ((const uint8_t *)labels.data)[i] : NO_LABEL};
-        Entry entry = {{path, .offset = i}, text_file_name(path), .label = label, .stack = stack};
+        Entry entry = {{path, .offset = i}, th_file_name(path), .label = label, .stack = stack};
         TH_TRY(listing_add(listing, entry, error));
     }
     return TH_OK;

@@ -73,9 +73,9 @@ static ThStatus add_object(Manifest *manifest, json_t *object, ThError *error) {
 }
 
 ThStatus json_lines_parse(Manifest *manifest, char *text, ThError *error) {
-    for (char *line; (line = text_next_line(&text));) {
+    for (char *line; (line = th_next_line(&text));) {
         manifest->line++;
-        line = text_trim(line);
+        line = th_trim(line);
         if (!line[0] || line[0] == '#' || !strncmp(line, "//", 2))
             continue;
         json_error_t problem;

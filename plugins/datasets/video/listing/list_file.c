@@ -73,7 +73,7 @@ static ThStatus split_cells(Cursor *cursor, char separator, Cells *cells, ThErro
         cursor->at = stop ? end + 1 : end;
         if (close)
             unquote(cell, close, &cursor->line);
-        cells->items[column] = text_trim(cell);
+        cells->items[column] = th_trim(cell);
         if (cells->items[column][0])
             cells->count = column + 1;
     }
@@ -82,15 +82,15 @@ static ThStatus split_cells(Cursor *cursor, char separator, Cells *cells, ThErro
 
 /* Paths may hold spaces, so only the last word can be a label. */
 static void split_at_last_space(Cursor *cursor, Cells *cells) {
-    char *path = text_trim(text_next_line(&cursor->at));
+    char *path = th_trim(th_next_line(&cursor->at));
     char *space = path + strlen(path);
     while (space > path && *space != ' ' && *space != '\t')
         space--;
     cells->count = path[0] ? 1 : 0;
-    if (space > path && !medium_has_ending(medium_of(cursor), path) && !strchr(space, '"')) {
+    if (space > path && !th_has_ending(medium_of(cursor)->endings, path) && !strchr(space, '"')) {
         *space = '\0';
         cells->items[cells->count++] = space + 1;
-        path = text_trim(path);
+        path = th_trim(path);
     }
     size_t length = strlen(path);
     if (length >= 2 && path[0] == '"' && path[length - 1] == '"') {
@@ -148,7 +148,7 @@ static bool read_header(const Manifest *manifest, const char *line, int length, 
 /* What follows the path of a video or image in this line; 0 if it has no such path. */
 static char find_separator(const Medium *medium, char *line, int length) {
     for (char *at = line; at < line + length; at++) {
-        size_t ending = *at == '.' ? medium_ending_length(medium, at) : 0;
+        size_t ending = *at == '.' ? th_ending_length(medium->endings, at) : 0;
         if (!ending)
             continue;
         if (memchr(line, '\t', (size_t)length))
@@ -168,7 +168,7 @@ static bool is_filler(const Cursor *cursor) {
     if (*line == '#') { /* but a file may be named "#1.mp4" */
         int word = (int)strcspn(line, " \t\n");
         for (int i = 1; i < word; i++)
-            if (medium_ending_length(medium_of(cursor), line + i))
+            if (th_ending_length(medium_of(cursor)->endings, line + i))
                 return false;
         return true;
     }

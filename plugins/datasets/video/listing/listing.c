@@ -31,7 +31,7 @@ void listing_free(Listing *listing) {
 static bool matches(ThStrings patterns, const char *name) {
     for (int64_t i = 0; name && i < patterns.count; i++)
         if (fnmatch(patterns.items[i], name, 0) == 0 ||
-            fnmatch(patterns.items[i], text_file_name(name), 0) == 0)
+            fnmatch(patterns.items[i], th_file_name(name), 0) == 0)
             return true;
     return false;
 }
@@ -51,11 +51,11 @@ static ThStatus add_file(Listing *listing, const char *path, size_t name_at, ThE
 }
 
 static bool is_archive(const Listing *listing, const char *path) {
-    return is_tar_name(path) || (listing->medium->takes_idx && is_idx_name(path));
+    return th_is_tar_name(path) || (listing->medium->takes_idx && is_idx_name(path));
 }
 
 static ThStatus add_archive(Listing *listing, const char *path, const char *name, ThError *error) {
-    if (is_tar_name(path))
+    if (th_is_tar_name(path))
         return tar_list(listing, path, name, error);
     return listing_takes(listing, name, NULL) ? idx_list(listing, path, error) : TH_OK;
 }
@@ -75,7 +75,7 @@ static ThStatus visit(void *context, const char *path, ThError *error) {
         search->archives++;
         return search->wants_archives ? add_archive(listing, path, name, error) : TH_OK;
     }
-    if (!medium_has_ending(listing->medium, path))
+    if (!th_has_ending(listing->medium->endings, path))
         return TH_OK;
     return listing_takes(listing, name, NULL)
                ? add_file(listing, path, search->folder_length, error)
@@ -117,10 +117,10 @@ ThStatus listing_read(Listing *listing, const char *path, ThError *error) {
     if (stat(path, &info) < 0)
         return th_refuse(error, "cannot read %s: %s%s", path, strerror(errno),
                          strpbrk(path, "*{") ? "; name the folder, and choose with include" : "");
-    const char *name = text_file_name(path);
+    const char *name = th_file_name(path);
     if (S_ISDIR(info.st_mode))
         TH_TRY(search_folder(listing, path, error));
-    else if (medium_has_ending(listing->medium, path))
+    else if (th_has_ending(listing->medium->endings, path))
         return add_file(listing, path, (size_t)(name - path), error);
     else if (is_archive(listing, path))
         TH_TRY(add_archive(listing, path, name, error));
@@ -158,7 +158,7 @@ ThStatus listing_add_caption(const Listing *listing, const Entry *entry, ThBatch
         return th_batch_add_text(sample, "text", entry->caption ? entry->caption : "", error);
     char *caption = NULL;
     TH_TRY(listing_read_caption(listing, entry, &caption, error));
-    ThStatus status = th_batch_add_text(sample, "text", caption ? text_trim(caption) : "", error);
+    ThStatus status = th_batch_add_text(sample, "text", caption ? th_trim(caption) : "", error);
     listing->host->free_text(listing->host, caption);
     return status;
 }

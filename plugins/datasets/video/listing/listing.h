@@ -2,9 +2,9 @@
 #ifndef VIDEO_LISTING_H
 #define VIDEO_LISTING_H
 
-#include "../location.h"
 #include "../picture.h"
 #include "medium.h"
+#include <trainhost/location.h>
 
 #define NO_LABEL (-1)
 #define MOST_CAPTION_BYTES (1 << 20)
@@ -33,7 +33,7 @@ typedef struct Stack {
 
 /* All that it points to belongs to the listing. */
 typedef struct Entry {
-    Location location;
+    ThLocation location;
     const char *name;    /* as listed, or its path within the folder or archive */
     const char *caption; /* or NULL */
     bool has_caption_file;

@@ -41,7 +41,7 @@ static ThStatus resolve(const Manifest *manifest, const char *name, const char *
     Listing *listing = manifest->listing;
     const char *root = name[0] == '/' ? "" : listing->options->root;
     const char *folder = root ? root : manifest->path, *slash = root && root[0] ? "/" : "";
-    int length = (int)(root ? strlen(root) : (size_t)(text_file_name(folder) - folder));
+    int length = (int)(root ? strlen(root) : (size_t)(th_file_name(folder) - folder));
     const char *path =
         listing_keep(listing, th_text_format("%.*s%s%s%s", length, folder, slash, name, ending));
     if (!path)
@@ -56,7 +56,7 @@ static ThStatus resolve(const Manifest *manifest, const char *name, const char *
 static ThStatus try_spellings(const Manifest *manifest, const char *name, Entry *found, int *cause,
                               ThError *error) {
     const char *implied = manifest->listing->medium->implied_ending;
-    const char *ending = implied && !strchr(text_file_name(name), '.') ? implied : "";
+    const char *ending = implied && !strchr(th_file_name(name), '.') ? implied : "";
     for (TextForm form = TEXT_COMPOSED; *cause && form <= TEXT_DECOMPOSED; form++) {
         char *spelling = text_normalise(name, form);
         if (!spelling)

@@ -2,7 +2,7 @@
 #ifndef VIDEO_MEDIUM_H
 #define VIDEO_MEDIUM_H
 
-#include <trainhost/dataset.h>
+#include <trainhost/endings.h>
 
 typedef struct Medium {
     const char *noun;           /* also the key of its path in a manifest */
@@ -11,13 +11,8 @@ typedef struct Medium {
     bool takes_idx;
 } Medium;
 
-/* The length of the medium's ending that `text` starts with; 0 if there is none. */
-size_t medium_ending_length(const Medium *medium, const char *text);
-bool medium_has_ending(const Medium *medium, const char *path);
 ThSuitability medium_suits(const Medium *medium, const char *path);
 
-/* Compressed ones too, so that they are refused and not passed over. */
-bool is_tar_name(const char *path);
 /* Of an IDX file of images, such as train-images-idx3-ubyte.gz. */
 bool is_idx_name(const char *path);
 
