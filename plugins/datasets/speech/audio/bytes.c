@@ -1,0 +1,119 @@
+#include "bytes.h"
+
+#include <fcntl.h>
+#include <libavutil/error.h>
+#include <libavutil/intreadwrite.h>
+#include <libavutil/mem.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    BUFFER_BYTES = 32768,
+    STREAMED_SIZE = 0x7ff00000, /* writers to a pipe claim this or more */
+    SIZE_SLACK = 64,            /* some count the header twice */
+};
+
+static int read_bytes(void *context, uint8_t *buffer, int wanted) {
+    Bytes *bytes = context;
+    int64_t count = th_min_int(wanted, bytes->size - bytes->position);
+    if (count > 0)
+        count = pread(fileno(bytes->file), buffer, (size_t)count, bytes->offset + bytes->position);
+    else
+        count = 0;
+    if (count <= 0)
+        return count < 0 ? AVERROR(errno) : AVERROR_EOF;
+    bytes->position += count;
+    return (int)count;
+}
+
+static int64_t seek_bytes(void *context, int64_t offset, int whence) {
+    Bytes *bytes = context;
+    if (whence & AVSEEK_SIZE)
+        return bytes->size;
+    if ((whence & ~AVSEEK_FORCE) != SEEK_SET || offset < 0)
+        return AVERROR(EINVAL);
+    return bytes->position = offset;
+}
+
+/* Gives 0 or an error number. The trainer's threads block signals; the command should not. */
+static int spawn_shell(const AudioSource *source, int output, pid_t *child) {
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+    sigset_t none;
+    sigemptyset(&none);
+    posix_spawn_file_actions_init(&actions);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    /* A group of its own, so that Ctrl-C does not turn the sample being read into a bad one. */
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETPGROUP);
+    char *const words[] = {(char *)"sh", (char *)"-c", (char *)source->command, NULL};
+    int failure = posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+    if (!failure)
+        failure = posix_spawn_file_actions_addopen(&actions, 0, "/dev/null", O_RDONLY, 0);
+    if (!failure)
+        failure = posix_spawn_file_actions_addchdir_np(&actions, source->location.path);
+    if (!failure)
+        failure = posix_spawn(child, "/bin/sh", &actions, &attributes, words, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+    return failure;
+}
+
+static ThStatus run_command(Bytes *bytes, const AudioSource *source, ThError *error) {
+    int output = memfd_create("audio", MFD_CLOEXEC), ending = 0;
+    if (output < 0 || !(bytes->file = fdopen(output, "rb")))
+        return th_fail(error, "cannot hold its output: %s", strerror(errno));
+    pid_t child;
+    int failure = spawn_shell(source, output, &child);
+    if (failure)
+        return th_fail(error, "cannot run it: %s", strerror(failure));
+    while (waitpid(child, &ending, 0) < 0 && errno == EINTR)
+        continue;
+    if (ending != 0)
+        return th_refuse(error, "it failed with status %d",
+                         WIFEXITED(ending) ? WEXITSTATUS(ending) : 128 + WTERMSIG(ending));
+    bytes->size = lseek(output, 0, SEEK_END);
+    return bytes->size > 0 ? TH_OK : th_refuse(error, "it wrote nothing");
+}
+
+static ThStatus open_file(Bytes *bytes, const ThLocation *location, ThError *error) {
+    TH_TRY(th_location_measure(location, &bytes->size, error));
+    bytes->offset = location->offset;
+    bytes->file = fopen(location->path, "rbe");
+    return bytes->file ? TH_OK : th_refuse(error, "%s", strerror(errno));
+}
+
+ThStatus bytes_open(Bytes *bytes, const AudioSource *source, ThError *error) {
+    *bytes = (Bytes){0};
+    TH_TRY(source->command ? run_command(bytes, source, error)
+                           : open_file(bytes, &source->location, error));
+    uint8_t *buffer = av_malloc(BUFFER_BYTES);
+    if (buffer)
+        bytes->io =
+            avio_alloc_context(buffer, BUFFER_BYTES, 0, bytes, read_bytes, NULL, seek_bytes);
+    if (bytes->io)
+        return TH_OK;
+    av_free(buffer);
+    return th_out_of_memory(error);
+}
+
+void bytes_close(Bytes *bytes) {
+    if (bytes->io)
+        av_free(bytes->io->buffer);
+    avio_context_free(&bytes->io);
+    if (bytes->file)
+        fclose(bytes->file);
+    *bytes = (Bytes){0};
+}
+
+bool bytes_are_cut_short(const Bytes *bytes) {
+    uint8_t head[8];
+    if (pread(fileno(bytes->file), head, sizeof head, bytes->offset) != sizeof head ||
+        memcmp(head, "RIFF", 4) != 0)
+        return false;
+    int64_t claimed = AV_RL32(head + 4);
+    return claimed < STREAMED_SIZE && claimed > bytes->size + SIZE_SLACK;
+}

@@ -1,0 +1,22 @@
+/* An audio source's bytes, for FFmpeg, which is thus never given a name that it could open. */
+#ifndef SPEECH_BYTES_H
+#define SPEECH_BYTES_H
+
+#include <libavformat/avio.h>
+
+#include "sound.h"
+
+typedef struct Bytes {
+    FILE *file;
+    int64_t offset, size, position;
+    AVIOContext *io;
+} Bytes;
+
+/* They must not move. Close them also after a failure. */
+ThStatus bytes_open(Bytes *bytes, const AudioSource *source, ThError *error);
+void bytes_close(Bytes *bytes);
+
+/* Whether they are a WAV file whose header promises more than there is. */
+bool bytes_are_cut_short(const Bytes *bytes);
+
+#endif

@@ -1,0 +1,178 @@
+/* What the text formats share: their lines, and finding the audio that a line names. */
+#include <unistd.h>
+#include <utf8proc.h>
+#include <zlib.h>
+
+#include "corpus.h"
+
+#define MOST_FILE_BYTES ((int64_t)4 << 30)
+#define MOST_UNPACKED_BYTES ((int64_t)64 << 30)
+enum { MOST_LINE_BYTES = 1 << 24 };
+
+static ThStatus visit_line(Line *line, LineVisitor visit, char *text, ThError *error) {
+    line->number++;
+    ThStatus status = TH_OK;
+    if (strlen(text) >= MOST_LINE_BYTES)
+        status = th_refuse(error, "it is longer than the limit of 16 MiB");
+    else if (*(text = th_trim(text)))
+        status = visit(line, text, error);
+    if (status != TH_OK)
+        th_set_error(error, "%s: line %lld: %s", line->path, (long long)line->number,
+                     error->message);
+    return status;
+}
+
+/* Line by line, since a large corpus's cuts unpack to gigabytes. */
+static ThStatus visit_packed(Line *line, LineVisitor visit, ThError *error) {
+    int64_t size;
+    TH_TRY(
+        th_within(line->path, th_location_measure(&(ThLocation){line->path}, &size, error), error));
+    gzFile file = gzopen(line->path, "rbe");
+    if (!file)
+        return th_refuse(error, "cannot read %s: %s", line->path, strerror(errno));
+    char *text = malloc(MOST_LINE_BYTES + 1);
+    ThStatus status = text ? TH_OK : th_out_of_memory(error);
+    while (status == TH_OK && gzgets(file, text, MOST_LINE_BYTES + 1))
+        status = gztell(file) > MOST_UNPACKED_BYTES
+                     ? th_refuse(error, "%s unpacks to more than the limit of 64 GiB", line->path)
+                     : visit_line(line, visit, text, error);
+    int code;
+    gzerror(file, &code);
+    gzclose(file);
+    free(text);
+    return code == Z_OK ? status : th_refuse(error, "%s is truncated or damaged", line->path);
+}
+
+ThStatus lines_visit(Line start, LineVisitor visit, ThError *error) {
+    if (th_ends_in(start.path, ".gz"))
+        return visit_packed(&start, visit, error);
+    const ThHost *host = start.corpus->host;
+    char *whole;
+    TH_TRY(host->read_text(host, start.path, MOST_FILE_BYTES, &whole, error));
+    ThStatus status = TH_OK;
+    for (char *cursor = whole, *text; status == TH_OK && (text = th_next_line(&cursor));)
+        status = visit_line(&start, visit, text, error);
+    host->free_text(host, whole);
+    return status;
+}
+
+char *line_take_word(char **text) {
+    char *word = *text, *end = word;
+    while (*end && *end != ' ' && *end != '\t' && !th_starts_with(end, "\xc2\xa0"))
+        end++;
+    *text = th_trim(end);
+    *end = '\0';
+    return word;
+}
+
+bool seconds_parse(const char *text, double *seconds) {
+    char spelling[64], *end;
+    snprintf(spelling, sizeof spelling, "%s", text);
+    spelling[strcspn(spelling, ",")] = strchr(spelling, ',') ? '.' : '\0';
+    *seconds = strtod(spelling, &end);
+    return end > spelling && !*end && fabs(*seconds) <= MOST_SECONDS;
+}
+
+/* Leaves `found` NULL if there is no such file. */
+static ThStatus try_path(const char *folder, const char *name, char **found, ThError *error) {
+    char *path = name[0] == '/' ? strdup(name) : th_text_format("%s/%s", folder, name);
+    if (!path)
+        return th_out_of_memory(error);
+    if (access(path, F_OK) == 0)
+        *found = path;
+    else
+        free(path);
+    return TH_OK;
+}
+
+/* Also as other systems write it: with backslashes, and with either form of accents. */
+static ThStatus try_spellings(const char *folder, const char *name, char **found, ThError *error) {
+    TH_TRY(try_path(folder, name, found, error));
+    for (int form = 0; !*found && form < 2; form++) {
+        char *spelling = (char *)(form ? utf8proc_NFD : utf8proc_NFC)((const uint8_t *)name);
+        for (char *backslash = spelling; backslash && (backslash = strchr(backslash, '\\'));)
+            *backslash = '/';
+        ThStatus status = spelling ? try_path(folder, spelling, found, error) : TH_OK;
+        free(spelling);
+        TH_TRY(status);
+    }
+    return TH_OK;
+}
+
+static const char *own_folder(const Line *line) {
+    int length = (int)(th_file_name(line->path) - line->path);
+    return corpus_keep(line->corpus,
+                       length ? th_text_format("%.*s", length - 1, line->path) : strdup("."));
+}
+
+/* Kaldi and lhotse write paths from the recipe's folder, which lies above their files. The first
+ * relative path that is found settles the folder for all. */
+static ThStatus search(const Line *line, const char *name, char **found, ThError *error) {
+    Corpus *corpus = line->corpus;
+    if (!corpus->base)
+        corpus->base = corpus->options->root;
+    if (corpus->base || name[0] == '/')
+        return try_spellings(corpus->base ? corpus->base : ".", name, found, error);
+    const char *folder = own_folder(line);
+    for (int level = 0; folder && level < 5; level++) {
+        TH_TRY(try_spellings(folder, name, found, error));
+        if (*found) {
+            corpus->base = folder;
+            if (level > 0)
+                th_message(corpus->host, TH_INFO, "%s: its paths start at %s", line->path, folder);
+            break;
+        }
+        folder = level == 3 ? "." : corpus_keep(corpus, th_text_format("%s/..", folder));
+    }
+    return folder ? TH_OK : th_out_of_memory(error);
+}
+
+static ThStatus add_file(const Line *line, const char *listed, int64_t *number, ThError *error) {
+    Corpus *corpus = line->corpus;
+    if (!listed[0])
+        return th_refuse(error, "the path of the audio is empty");
+    if (strstr(listed, "://"))
+        return th_refuse(error, "%s is not a local file; download it first", listed);
+    char *path = NULL;
+    TH_TRY(search(line, listed, &path, error));
+    if (path) {
+        ThStatus status = corpus_add_recording(corpus, (AudioSource){{path}}, number, error);
+        free(path);
+        return status;
+    }
+    if (!corpus->options->skip_missing)
+        return th_refuse(error, "%s does not exist; mend the line, or set %sskip_missing", listed,
+                         listed[0] == '/' ? "" : "root or ");
+    if (++corpus->missing <= MOST_NAMED)
+        th_message(corpus->host, TH_WARNING, "%s: line %lld: %s does not exist, and is left out",
+                   line->path, (long long)line->number, listed);
+    *number = NO_RECORDING;
+    return TH_OK;
+}
+
+static ThStatus add_command(const Line *line, const char *command, int64_t *number,
+                            ThError *error) {
+    const CorpusOptions *options = line->corpus->options;
+    if (!options->run_commands)
+        return th_refuse(error,
+                         "the audio comes from a shell command, \"%.200s\"; if you trust every "
+                         "command in this file, set dataset.run_commands",
+                         command);
+    return corpus_add_recording(
+        line->corpus, (AudioSource){{options->root ? options->root : "."}, command}, number, error);
+}
+
+ThStatus line_find_recording(const Line *line, const char *listed, bool is_command, int64_t *number,
+                             ThError *error) {
+    Corpus *corpus = line->corpus;
+    const json_t *known = json_object_get(corpus->recording_numbers, listed);
+    *number = json_integer_value(known);
+    if (known)
+        return TH_OK;
+    TH_TRY((is_command ? add_command : add_file)(line, listed, number, error));
+    if (json_object_set_new_nocheck(corpus->recording_numbers, listed, json_integer(*number)) ||
+        (*number != NO_RECORDING &&
+         !(corpus->recordings[*number].listed = corpus_keep(corpus, strdup(listed)))))
+        return th_out_of_memory(error);
+    return TH_OK;
+}

@@ -1,0 +1,96 @@
+/* One object a line: {"audio": PATH, "text": TRANSCRIPT, "offset": SECONDS, "duration": SECONDS},
+ * under these names or those of other toolkits; or a lhotse cut. */
+#include "corpus.h"
+
+static const char *const path_keys[] = {"audio", "audio_filepath", "audio_path", "wav",      "path",
+                                        "file",  "file_path",      "file_name",  "filename", NULL};
+static const char *const text_keys[] = {"text",     "transcript", "transcription",
+                                        "sentence", "txt",        NULL};
+
+/* The value of the first of the keys that the object has, in any letter case; NULL for null. */
+static json_t *find_value(json_t *object, const char *const *keys) {
+    const char *key;
+    json_t *value;
+    for (; *keys; keys++)
+        json_object_foreach(object, key, value) {
+            if (!strcasecmp(key, *keys) && !json_is_null(value))
+                return value;
+        }
+    return NULL;
+}
+
+ThStatus manifest_find_text(json_t *object, const char **text, ThError *error) {
+    const json_t *value = find_value(object, text_keys);
+    *text = json_string_value(value);
+    return value && !*text ? th_refuse(error, "\"text\" must be a string") : TH_OK;
+}
+
+/* Leaves `seconds` as it is if the key is missing. */
+static ThStatus find_seconds(json_t *object, const char *key, double *seconds, ThError *error) {
+    const json_t *value = find_value(object, (const char *[]){key, NULL});
+    if (!value)
+        return TH_OK;
+    *seconds = json_number_value(value);
+    bool is_number = json_is_string(value) ? seconds_parse(json_string_value(value), seconds)
+                                           : json_is_number(value);
+    return is_number && *seconds >= 0 && *seconds <= MOST_SECONDS
+               ? TH_OK
+               : th_refuse(error, "\"%s\" must be a number of seconds", key);
+}
+
+/* A duration alone only describes the file, and is often rounded. */
+static ThStatus read_times(Corpus *corpus, json_t *object, Utterance *utterance, ThError *error) {
+    double start = NAN, end = NAN, duration = NAN;
+    TH_TRY(find_seconds(object, "start", &start, error));
+    TH_TRY(find_seconds(object, "offset", &start, error));
+    TH_TRY(find_seconds(object, "end", &end, error));
+    bool is_whole = isnan(start) && isnan(end);
+    if (!is_whole || corpus->options->trust_durations)
+        TH_TRY(find_seconds(object, "duration", &duration, error));
+    start = isnan(start) ? 0 : start;
+    duration = isnan(end) ? duration : end - start;
+    if (duration <= 0)
+        return th_refuse(error, "the utterance must end after it starts");
+    if (!is_whole)
+        utterance->stretch = (Stretch){start, isnan(duration) ? TO_THE_END : duration};
+    if (corpus->options->trust_durations && !isnan(duration) &&
+        utterance->recording != NO_RECORDING) {
+        Recording *recording = &corpus->recordings[utterance->recording];
+        recording->seconds = fmax(recording->seconds, start + duration);
+    }
+    return TH_OK;
+}
+
+static ThStatus add_object(const Line *line, json_t *object, ThError *error) {
+    json_t *audio = find_value(object, path_keys);
+    const char *path =
+        json_string_value(json_is_object(audio) ? json_object_get(audio, "path") : audio);
+    if (!path)
+        return th_refuse(error, "expected an object whose \"audio\" is the path of a file");
+    const char *name = json_string_value(find_value(object, (const char *[]){"id", "key", NULL}));
+    Utterance utterance = UTTERANCE(name ? name : path);
+    TH_TRY(manifest_find_text(object, &utterance.text, error));
+    TH_TRY(line_find_recording(line, path, false, &utterance.recording, error));
+    TH_TRY(read_times(line->corpus, object, &utterance, error));
+    return corpus_add(line->corpus, utterance, error);
+}
+
+static ThStatus add_line(const Line *line, char *text, ThError *error) {
+    if (text[0] == '#' || th_starts_with(text, "//"))
+        return TH_OK;
+    if (text[0] != '{')
+        return th_refuse(error, "expected one JSON object a line, such as {\"audio\": \"a.wav\", "
+                                "\"text\": \"hello\"}");
+    json_error_t problem;
+    json_t *object = json_loads(text, JSON_REJECT_DUPLICATES, &problem);
+    if (!object)
+        return th_refuse(error, "%s; each line must be one whole JSON object", problem.text);
+    ThStatus status = is_lhotse_item(object) ? lhotse_add_cut(line, object, error)
+                                             : add_object(line, object, error);
+    json_decref(object);
+    return status;
+}
+
+ThStatus manifest_read(Corpus *corpus, const char *path, ThError *error) {
+    return lines_visit((Line){corpus, path}, add_line, error);
+}

@@ -1,0 +1,81 @@
+/* WebDataset archives: a.flac with a.txt or a.json, in any order. */
+#include "corpus.h"
+
+typedef struct Tar {
+    Corpus *corpus;
+    json_t *texts; /* by their members' names without the ending */
+} Tar;
+
+static ThStatus note_text(Tar *tar, const char *name, const char *text, ThError *error) {
+    json_t *value = json_string(text);
+    if (!value)
+        return th_refuse(error, "%s is not text in UTF-8", name);
+    size_t length = (size_t)(strrchr(name, '.') - name);
+    return json_object_setn_new_nocheck(tar->texts, name, length, value) ? th_out_of_memory(error)
+                                                                         : TH_OK;
+}
+
+/* A .txt takes the place of this, as it comes later in the walk. */
+static ThStatus note_json(Tar *tar, const char *name, const char *content, ThError *error) {
+    json_error_t problem;
+    json_t *object = json_loads(content, JSON_DECODE_ANY, &problem);
+    const char *text = NULL;
+    ThStatus status =
+        object ? manifest_find_text(object, &text, error) : th_refuse(error, "%s", problem.text);
+    if (th_within(name, status, error) == TH_OK && text)
+        status = note_text(tar, name, text, error);
+    json_decref(object);
+    return status;
+}
+
+static ThStatus add_member(void *context, const ThLocation *member, ThError *error) {
+    Tar *tar = context;
+    const char *name = member->member;
+    if (th_has_ending(audio_endings, name))
+        return corpus_add_recording(tar->corpus, (AudioSource){*member}, &(int64_t){0}, error);
+    bool is_json = th_ends_in(name, ".json");
+    if (!is_json && !th_ends_in(name, ".txt"))
+        return TH_OK;
+    char *content;
+    ThStatus status = th_member_read_text(member, &content, error);
+    if (status == TH_OK)
+        status = (is_json ? note_json : note_text)(tar, name, th_trim(content), error);
+    free(content);
+    return status;
+}
+
+/* For a.left.flac: a.left.flac.txt, a.left.txt or, by WebDataset's rule, a.txt. */
+static const char *find_text(const Tar *tar, const char *name) {
+    const char *file = th_file_name(name);
+    const json_t *text = NULL;
+    for (const char *end = strchr(file, '\0'); end && !text;
+         end = memrchr(file, '.', (size_t)(end - file)))
+        text = json_object_getn(tar->texts, name, (size_t)(end - name));
+    return json_string_value(text);
+}
+
+static ThStatus add_utterances(const Tar *tar, int64_t first_recording, ThError *error) {
+    Corpus *corpus = tar->corpus;
+    for (int64_t number = first_recording; number < corpus->recording_count; number++) {
+        const char *member = corpus->recordings[number].source.location.member;
+        char *key = strndup(member, (size_t)(strrchr(member, '.') - member));
+        if (!key)
+            return th_out_of_memory(error);
+        ThStatus status = corpus_add(corpus, UTTERANCE(key, find_text(tar, member), number), error);
+        free(key);
+        TH_TRY(status);
+    }
+    return TH_OK;
+}
+
+ThStatus tar_read(Corpus *corpus, const char *path, ThError *error) {
+    Tar tar = {corpus, json_object()};
+    int64_t first = corpus->recording_count;
+    ThStatus status = tar.texts
+                          ? corpus->host->walk_tar(corpus->host, path, add_member, &tar, error)
+                          : th_out_of_memory(error);
+    if (status == TH_OK)
+        status = add_utterances(&tar, first, error);
+    json_decref(tar.texts);
+    return th_within(path, status, error);
+}

@@ -1,0 +1,40 @@
+#include "sentence_piece.h"
+
+#include <exception>
+#include <vector>
+
+#include <sentencepiece_processor.h>
+
+struct SentencePiece {
+    sentencepiece::SentencePieceProcessor processor;
+    std::vector<int> ids;
+};
+
+ThStatus sentence_piece_load(const char *path, SentencePiece **model, ThError *error) try {
+    *model = new SentencePiece;
+    if (!(*model)->processor.Load(path).ok())
+        return th_refuse(error, "%s is not a SentencePiece model, or is damaged", path);
+    return TH_OK;
+} catch (const std::exception &problem) {
+    return th_fail(error, "%s: %s", path, problem.what());
+}
+
+void sentence_piece_free(SentencePiece *model) {
+    delete model;
+}
+
+const char *sentence_piece_symbol(const SentencePiece *model, int64_t id) {
+    return id < model->processor.GetPieceSize()
+               ? model->processor.IdToPiece(static_cast<int>(id)).c_str()
+               : nullptr;
+}
+
+ThStatus sentence_piece_encode(SentencePiece *model, const char *text, const int **ids,
+                               int64_t *count, ThError *error) try {
+    const auto status = model->processor.Encode(text, &model->ids);
+    *ids = model->ids.data();
+    *count = static_cast<int64_t>(model->ids.size());
+    return status.ok() ? TH_OK : th_refuse(error, "SentencePiece: %s", status.error_message());
+} catch (const std::exception &problem) {
+    return th_fail(error, "SentencePiece: %s", problem.what());
+}

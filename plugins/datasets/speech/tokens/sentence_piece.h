@@ -1,0 +1,27 @@
+/* The SentencePiece library, for C. */
+#ifndef SPEECH_SENTENCE_PIECE_H
+#define SPEECH_SENTENCE_PIECE_H
+
+#include <trainhost/base.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct SentencePiece SentencePiece;
+
+/* Free it also after a failure. */
+ThStatus sentence_piece_load(const char *path, SentencePiece **model, ThError *error);
+void sentence_piece_free(SentencePiece *model);
+
+/* NULL past the last. */
+const char *sentence_piece_symbol(const SentencePiece *model, int64_t id);
+/* The ids last until the next call. */
+ThStatus sentence_piece_encode(SentencePiece *model, const char *text, const int **ids,
+                               int64_t *count, ThError *error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
