@@ -186,8 +186,10 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t const descriptor
 cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t executionPlan,
                                   cudnnBackendDescriptor_t variantPack) {
     const Described *plan = executionPlan, *pack = variantPack;
-    if (behaves("h100"))
+    if (behaves("h100")) {
+        emulator_trace("cudnn was given a variant pack");
         return CUDNN_STATUS_NOT_SUPPORTED;
+    }
     if (!plan->is_final || !pack->is_final || !handle->stream)
         return CUDNN_STATUS_BAD_PARAM;
     const Described *config = linked_to(plan, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, 0);

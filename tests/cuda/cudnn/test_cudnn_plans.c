@@ -90,12 +90,35 @@ static void convolutions_and_lengths_have_plans(void **state) {
     workbench_close(&bench);
 }
 
+/* The launch gets as far as running the plan, which is where a GPU would be needed. */
+static void the_addresses_of_a_launch_are_accepted(void **state) {
+    Workbench bench;
+    ThError failure;
+    plan_for_an_h100();
+    EXPECT_OK(workbench_open(&bench, EMULATED_CUDA, 1, "backend.cublas=false", &error));
+    ThView x = bf16(TH_SHAPE(2, 64, 4, 64)), log_sums = view_dense(TH_F32, TH_SHAPE(2, 4, 64));
+    EXPECT_OK(device_allocate(&bench.device, 1 << 20, &x.data, &error));
+    log_sums.data = x.data;
+    ThCall call = {
+        sizeof call,        TH_OP_ATTENTION, 6, 2, (ThView[6]){x, x, x}, (ThView[]){x, log_sums},
+        .workspace = x.data};
+    ThPrepared prepared = {sizeof prepared};
+    EXPECT_OK(bench.device.backend->prepare(bench.device.self, &call, &prepared, &error));
+    assert_int_equal(
+        bench.device.backend->launch(bench.device.self, prepared.kernel, &call, &failure),
+        TH_FAILED);
+    assert_int_equal(traced("cudnn was given a variant pack"), 1);
+    device_release(&bench.device, x.data);
+    workbench_close(&bench);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         EMULATED_TEST(miniflux_has_plans_with_and_without_determinism),
         EMULATED_TEST(videomae_has_plans),
         EMULATED_TEST(the_eeg_model_has_plans_in_float16),
         EMULATED_TEST(convolutions_and_lengths_have_plans),
+        EMULATED_TEST(the_addresses_of_a_launch_are_accepted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
