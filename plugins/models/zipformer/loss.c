@@ -1,5 +1,5 @@
 /* The losses. Each is summed over the utterances, and reported for a frame. */
-#include <trainhost/ctc.h>
+#include <trainhost/alignment.h>
 
 #include "zipformer.h"
 
