@@ -16,6 +16,14 @@ static void copy_into(char *to, const ThShape *room, const char *from, const ThS
         copy_into(to + i * to_stride, room, from + i * from_stride, shape, axis + 1, element_size);
 }
 
+/* Each copy doubles what is filled. */
+static void fill(char *data, ThDtype dtype, int64_t count, double value) {
+    int64_t size = th_dtype_size(dtype);
+    elements_convert(data, dtype, &value, TH_F64, th_min_int(count, 1));
+    for (int64_t done = 1; done < count; done *= 2)
+        memcpy(data + done * size, data, (size_t)(th_min_int(done, count - done) * size));
+}
+
 static ThStatus largest_shape(const Batch *samples, int64_t count, const Field *field,
                               ThShape *largest, ThError *error) {
     *largest = field->array.shape;
@@ -38,33 +46,38 @@ static ThStatus largest_shape(const Batch *samples, int64_t count, const Field *
     return TH_OK;
 }
 
-static ThStatus stack_field(const Batch *samples, int64_t count, const Field *field, double pad,
-                            Batch *batch, ThError *error) {
+static ThStatus stack_field(const Batch *samples, int64_t count, int64_t rows, const Field *field,
+                            double pad, Batch *batch, ThError *error) {
     ThShape room;
     TH_TRY(largest_shape(samples, count, field, &room, error));
-    ThShape stacked = {room.rank + 1, {count}};
+    ThShape stacked = {room.rank + 1, {rows}};
     memcpy(&stacked.dims[1], room.dims, (size_t)room.rank * sizeof(int64_t));
     ThDtype dtype = field->array.dtype;
     char *data = th_batch_add(&batch->handle, field->name, dtype, stacked, error);
     if (!data)
         return TH_FAILED;
     int64_t size = th_dtype_size(dtype), elements = th_shape_count(&room);
-    for (int64_t i = 0; i < count; i++, data += elements * size) {
-        const ThArray *array = th_batch_find(&samples[i].handle, field->name);
-        for (int64_t j = 0; pad != 0 && !th_shape_equal(&array->shape, &room) && j < elements; j++)
-            elements_convert(data + j * size, dtype, &pad, TH_F64, 1);
+    for (int64_t i = 0; i < rows; i++, data += elements * size) {
+        const ThArray *array = th_batch_find(&samples[i % count].handle, field->name);
+        if (pad != 0 && !th_shape_equal(&array->shape, &room))
+            fill(data, dtype, elements, pad);
         copy_into(data, &room, array->data, &array->shape, 0, size);
+    }
+    return TH_OK;
+}
+
+ThStatus collate_in_turn(const Instance *dataset, const Batch *samples, int64_t count, int64_t rows,
+                         Batch *batch, ThError *error) {
+    const ThDataset *table = &dataset->plugin->dataset;
+    for (int64_t i = 0; i < samples[0].fields.count; i++) {
+        const Field *field = &samples[0].fields.items[i];
+        double pad = table->pad_value ? table->pad_value(dataset->self, field->name) : 0;
+        TH_TRY(stack_field(samples, count, rows, field, pad, batch, error));
     }
     return TH_OK;
 }
 
 ThStatus collate(const Instance *dataset, const Batch *samples, int64_t count, Batch *batch,
                  ThError *error) {
-    const ThDataset *table = &dataset->plugin->dataset;
-    for (int64_t i = 0; i < samples[0].fields.count; i++) {
-        const Field *field = &samples[0].fields.items[i];
-        double pad = table->pad_value ? table->pad_value(dataset->self, field->name) : 0;
-        TH_TRY(stack_field(samples, count, field, pad, batch, error));
-    }
-    return TH_OK;
+    return collate_in_turn(dataset, samples, count, count, batch, error);
 }

@@ -7,5 +7,8 @@
 
 ThStatus collate(const Instance *dataset, const Batch *samples, int64_t count, Batch *batch,
                  ThError *error);
+/* `rows` rows, padded to fit all of the samples, which they take in turn. */
+ThStatus collate_in_turn(const Instance *dataset, const Batch *samples, int64_t count, int64_t rows,
+                         Batch *batch, ThError *error);
 
 #endif

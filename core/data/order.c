@@ -1,5 +1,7 @@
 #include "data/order.h"
 
+#include "data/durations.h"
+
 /* Position `index` of a random permutation of 0 .. count - 1, with no table: a Feistel network over
  * the next power of four, applied until its result is in range. */
 static int64_t permuted(uint64_t key, int64_t count, int64_t index) {
@@ -23,7 +25,7 @@ static int compare_members(const void *left, const void *right) {
     return (a->sample > b->sample) - (a->sample < b->sample);
 }
 
-static ThSampleInfo describe(const Instance *dataset, int64_t index) {
+ThSampleInfo order_describe(const Instance *dataset, int64_t index) {
     ThSampleInfo info = {.size = sizeof info, .origin = index};
     if (dataset->plugin->dataset.describe)
         dataset->plugin->dataset.describe(dataset->self, index, &info);
@@ -32,7 +34,7 @@ static ThSampleInfo describe(const Instance *dataset, int64_t index) {
 
 void order_sort_by_origin(const Instance *dataset, Member *members, int64_t count) {
     for (int64_t i = 0; i < count; i++)
-        members[i] = (Member){describe(dataset, i).origin, i};
+        members[i] = (Member){order_describe(dataset, i).origin, i};
     qsort(members, (size_t)count, sizeof *members, compare_members);
 }
 
@@ -67,7 +69,7 @@ static ThStatus sort_into_buckets(Order *order, const Instance *dataset, Member 
     if (!(order->members = NEW(int64_t, count)))
         return th_out_of_memory(error);
     for (int64_t i = 0; i < count; i++)
-        members[i].key = describe(dataset, members[i].sample).bucket;
+        members[i].key = order_describe(dataset, members[i].sample).bucket;
     qsort(members, (size_t)count, sizeof *members, compare_members);
     for (int64_t i = 0; i < count; i++) {
         order->members[i] = members[i].sample;
@@ -80,7 +82,8 @@ static ThStatus sort_into_buckets(Order *order, const Instance *dataset, Member 
 }
 
 static ThStatus make_buckets(Order *order, const Instance *dataset, ThError *error) {
-    if (!dataset->plugin->dataset.describe && order->settings.held_share == 0)
+    if (!dataset->plugin->dataset.describe && order->settings.held_share == 0 &&
+        order->settings.max_duration == 0)
         return LIST_PUSH(order->buckets, (Bucket){0, order->sample_count, 0})
                    ? TH_OK
                    : th_out_of_memory(error);
@@ -102,12 +105,16 @@ ThStatus order_make(Order *order, const Instance *dataset, OrderSettings setting
     if (order->sample_count <= 0)
         return th_refuse(error, "the dataset is empty: %s finds no samples", dataset->plugin->name);
     TH_TRY(make_buckets(order, dataset, error));
+    if (settings.max_duration > 0)
+        TH_TRY(durations_split_buckets(order, dataset, error));
     for (int64_t i = 0; i < order->buckets.count; i++) {
         Bucket *bucket = &order->buckets.items[i];
+        if (settings.max_duration == 0)
+            bucket->batch_count = settings.last_batch == LAST_BATCH_DROP
+                                      ? bucket->count / settings.batch_size
+                                      : th_ceil_div(bucket->count, settings.batch_size);
         bucket->first_batch = order->batch_count;
-        order->batch_count += settings.last_batch == LAST_BATCH_DROP
-                                  ? bucket->count / settings.batch_size
-                                  : th_ceil_div(bucket->count, settings.batch_size);
+        order->batch_count += bucket->batch_count;
     }
     if (order->batch_count == 0)
         return th_refuse(error,
@@ -136,6 +143,22 @@ static const Bucket *bucket_of(const Order *order, int64_t batch) {
     return &order->buckets.items[low];
 }
 
+/* By duration, a bucket's samples are spread evenly over its batches, the fuller ones first. */
+static Selection select_within(const Order *order, const Bucket *bucket, int64_t batch,
+                               uint64_t key) {
+    const OrderSettings *settings = &order->settings;
+    int64_t size = settings->batch_size, first = batch * size;
+    if (settings->max_duration > 0) {
+        int64_t fewest = bucket->count / bucket->batch_count,
+                fuller = bucket->count % bucket->batch_count;
+        first = batch * fewest + th_min_int(batch, fuller);
+        size = fewest + (batch < fuller);
+    } else if (settings->last_batch == LAST_BATCH_KEEP) {
+        size = th_min_int(size, bucket->count - first);
+    }
+    return (Selection){bucket, first, size, th_random_fork(key, (uint64_t)bucket->start)};
+}
+
 Selection order_select(const Order *order, int64_t micro_batch) {
     const OrderSettings *settings = &order->settings;
     uint64_t key = th_random_fork(th_random_named(settings->seed, "order"),
@@ -143,12 +166,14 @@ Selection order_select(const Order *order, int64_t micro_batch) {
     int64_t batch = micro_batch % order->pass_length;
     if (settings->shuffle && order->buckets.count > 1)
         batch = permuted(key, order->batch_count, batch);
+    else if (settings->max_duration > 0) /* so that the first few are not all of the longest */
+        batch = permuted(0, order->batch_count, batch);
     const Bucket *bucket = bucket_of(order, batch);
-    int64_t first = (batch - bucket->first_batch) * settings->batch_size;
-    int64_t size = settings->last_batch == LAST_BATCH_KEEP
-                       ? th_min_int(settings->batch_size, bucket->count - first)
-                       : settings->batch_size;
-    return (Selection){bucket, first, size, th_random_fork(key, (uint64_t)bucket->start)};
+    return select_within(order, bucket, batch - bucket->first_batch, key);
+}
+
+Selection order_select_fullest(const Order *order, const Bucket *bucket) {
+    return select_within(order, bucket, 0, 0);
 }
 
 int64_t order_sample(const Order *order, Selection selection, int64_t place) {

@@ -4,6 +4,8 @@
 
 #include "plugins/instance.h"
 
+#define MOST_BATCH_SIZE 1e7
+
 typedef enum LastBatch { LAST_BATCH_FILL, LAST_BATCH_KEEP, LAST_BATCH_DROP } LastBatch;
 
 typedef struct OrderSettings {
@@ -14,11 +16,15 @@ typedef struct OrderSettings {
     bool shuffle;
     double held_share; /* of the files, kept for validation */
     bool takes_held;   /* that share, instead of the rest */
+    /* If above 0, the seconds that a micro-batch may hold, in place of `batch_size` and
+     * `last_batch`; and into about how many buckets the durations are sorted. */
+    double max_duration;
+    int64_t duration_buckets;
 } OrderSettings;
 
 typedef struct Bucket {
     int64_t start, count; /* among `members` */
-    int64_t first_batch;
+    int64_t first_batch, batch_count;
 } Bucket;
 
 typedef struct Order {
@@ -41,6 +47,8 @@ typedef struct Selection {
 ThStatus order_make(Order *order, const Instance *dataset, OrderSettings settings, ThError *error);
 void order_free(Order *order);
 
+ThSampleInfo order_describe(const Instance *dataset, int64_t index);
+
 typedef struct Member {
     int64_t key, sample;
 } Member;
@@ -49,6 +57,8 @@ typedef struct Member {
 void order_sort_by_origin(const Instance *dataset, Member *members, int64_t count);
 
 Selection order_select(const Order *order, int64_t micro_batch);
+/* One of the bucket's batches with the most samples. */
+Selection order_select_fullest(const Order *order, const Bucket *bucket);
 /* The sample at a place of the selection. Places past the bucket's end wrap around. */
 int64_t order_sample(const Order *order, Selection selection, int64_t place);
 

@@ -9,6 +9,9 @@ ThStatus source_open(Source *source, Host *host, Section section, SourceSettings
                      ThError *error) {
     *source = (Source){.settings = settings, .lock = PTHREAD_MUTEX_INITIALIZER};
     host->services.purpose = settings.training ? TH_FOR_TRAINING : TH_FOR_VALIDATION;
+    if (settings.training && settings.order.max_duration > 0)
+        TH_TRY(th_set_fact_number(&host->services, "max_duration", settings.order.max_duration,
+                                  error));
     TH_TRY(instance_start(&source->dataset, host, TH_KIND_DATASET, section, NULL, error));
     return th_within(section.name,
                      order_make(&source->order, &source->dataset, settings.order, error), error);
@@ -39,12 +42,11 @@ static ThStatus note_bad_sample(Source *source, int64_t index, ThError *error) {
 }
 
 /* A stand-in depends on the request's key alone, so it is the same in every run. */
-static ThStatus read_sample(Source *source, Selection selection, int64_t place, uint64_t key,
+static ThStatus read_sample(Source *source, Selection selection, int64_t index, uint64_t key,
                             Batch *sample, ThError *error) {
     const ThDataset *table = &source->dataset.plugin->dataset;
     for (uint64_t attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
-        ThSampleRequest request = {sizeof request, order_sample(&source->order, selection, place),
-                                   key, source->settings.training};
+        ThSampleRequest request = {sizeof request, index, key, source->settings.training};
         ThStatus status = table->read(source->dataset.self, &request, &sample->handle, error);
         if (status != TH_BAD_INPUT || table->whole_batches || !source->settings.training)
             return status;
@@ -53,7 +55,9 @@ static ThStatus read_sample(Source *source, Selection selection, int64_t place, 
         status = note_bad_sample(source, request.index, error);
         pthread_mutex_unlock(&source->lock);
         TH_TRY(status);
-        place = th_random_below(th_random_named(key, "stand-in"), attempt, selection.bucket->count);
+        int64_t place =
+            th_random_below(th_random_named(key, "stand-in"), attempt, selection.bucket->count);
+        index = order_sample(&source->order, selection, place);
     }
     return th_refuse(error, "%s; no sound sample was found to replace it", error->message);
 }
@@ -64,8 +68,8 @@ static ThStatus read_and_stack(Source *source, Selection selection, uint64_t key
     ThStatus status = samples ? TH_OK : th_out_of_memory(error);
     for (int64_t i = 0; status == TH_OK && i < selection.size; i++) {
         samples[i] = batch_new();
-        status =
-            read_sample(source, selection, i, th_random_fork(key, (uint64_t)i), &samples[i], error);
+        status = read_sample(source, selection, order_sample(&source->order, selection, i),
+                             th_random_fork(key, (uint64_t)i), &samples[i], error);
     }
     if (status == TH_OK)
         status = collate(&source->dataset, samples, selection.size, batch, error);
@@ -75,15 +79,83 @@ static ThStatus read_and_stack(Source *source, Selection selection, uint64_t key
     return status;
 }
 
-ThStatus source_read(Source *source, int64_t micro_batch, Batch *batch, ThError *error) {
+static ThStatus transform(const Source *source, uint64_t key, Batch *batch, ThError *error) {
     const ThDataset *table = &source->dataset.plugin->dataset;
+    if (!table->transform || !source->settings.training)
+        return TH_OK;
+    return table->transform(source->dataset.self, th_random_named(key, "transform"), &batch->handle,
+                            error);
+}
+
+static ThStatus read_selection(Source *source, Selection selection, uint64_t key, Batch *batch,
+                               ThError *error) {
+    int64_t first = order_sample(&source->order, selection, 0);
+    TH_TRY(source->dataset.plugin->dataset.whole_batches
+               ? read_sample(source, selection, first, key, batch, error)
+               : read_and_stack(source, selection, key, batch, error));
+    return transform(source, key, batch, error);
+}
+
+static uint64_t batch_key(const Source *source, int64_t micro_batch) {
+    return th_random_fork(th_random_named(source->settings.order.seed, "samples"),
+                          (uint64_t)micro_batch);
+}
+
+ThStatus source_read(Source *source, int64_t micro_batch, Batch *batch, ThError *error) {
     Selection selection = order_select(&source->order, micro_batch);
-    uint64_t key = th_random_fork(th_random_named(source->settings.order.seed, "samples"),
-                                  (uint64_t)micro_batch);
-    ThStatus status = table->whole_batches ? read_sample(source, selection, 0, key, batch, error)
-                                           : read_and_stack(source, selection, key, batch, error);
-    if (status == TH_OK && table->transform && source->settings.training)
-        status = table->transform(source->dataset.self, th_random_named(key, "transform"),
-                                  &batch->handle, error);
+    return th_within(
+        "dataset", read_selection(source, selection, batch_key(source, micro_batch), batch, error),
+        error);
+}
+
+/* ---- The largest batch of a bucket ---- */
+
+/* The sample that is largest in each of the extents that the dataset tells. Returns how many. */
+static int64_t find_largest(const Source *source, const Bucket *bucket, int64_t *samples) {
+    const int64_t *members = source->order.members;
+    int64_t most[TH_EXTENTS] = {0}, count = 0;
+    for (int64_t i = bucket->start; members && i < bucket->start + bucket->count; i++) {
+        ThSampleInfo info = order_describe(&source->dataset, members[i]);
+        for (int64_t j = 0; j < TH_EXTENTS; j++)
+            if (info.extents[j] > most[j]) {
+                most[j] = info.extents[j];
+                samples[j] = members[i];
+            }
+    }
+    for (int64_t j = 0; j < TH_EXTENTS; j++)
+        if (most[j] > 0)
+            samples[count++] = samples[j];
+    return count;
+}
+
+bool source_has_many_sizes(const Source *source) {
+    const Order *order = &source->order;
+    int64_t largest[TH_EXTENTS];
+    return order->buckets.count > 1 ||
+           (order->buckets.count == 1 && find_largest(source, order->buckets.items, largest) > 0);
+}
+
+ThStatus source_read_largest(Source *source, int64_t bucket, Batch *batch, ThError *error) {
+    const Bucket *chosen = &source->order.buckets.items[bucket];
+    if (chosen->batch_count == 0)
+        return TH_OK;
+    Selection selection = order_select_fullest(&source->order, chosen);
+    uint64_t key = batch_key(source, 0);
+    int64_t largest[TH_EXTENTS], count = find_largest(source, chosen, largest);
+    if (count == 0)
+        return th_within("dataset", read_selection(source, selection, key, batch, error), error);
+    Batch samples[TH_EXTENTS];
+    ThStatus status = TH_OK;
+    for (int64_t i = 0; i < count; i++) {
+        samples[i] = batch_new();
+        if (status == TH_OK)
+            status = read_sample(source, selection, largest[i], key, &samples[i], error);
+    }
+    if (status == TH_OK)
+        status = collate_in_turn(&source->dataset, samples, count, selection.size, batch, error);
+    if (status == TH_OK)
+        status = transform(source, key, batch, error);
+    for (int64_t i = 0; i < count; i++)
+        batch_clear(&samples[i]);
     return th_within("dataset", status, error);
 }

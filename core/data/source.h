@@ -30,5 +30,10 @@ void source_close(Source *source);
 
 /* Any thread. Fills an empty batch. */
 ThStatus source_read(Source *source, int64_t micro_batch, Batch *batch, ThError *error);
+/* Whether the dataset has several buckets, or tells the extents of its samples. */
+bool source_has_many_sizes(const Source *source);
+/* For planning memory: fills an empty batch with one that is as large, along every axis, as any
+ * from that bucket. It stays empty if the bucket gives no batch. */
+ThStatus source_read_largest(Source *source, int64_t bucket, Batch *batch, ThError *error);
 
 #endif

@@ -25,10 +25,10 @@ static int64_t cache_bytes(const Instance *dataset) {
 }
 
 /* Batches that are read ahead, being stacked, or in use, and the plan's own copy of one. */
-static int64_t data_bytes(const Trainer *trainer) {
+static int64_t data_bytes(const Trainer *trainer, int64_t bytes_per_batch) {
     const TrainSettings *settings = &trainer->settings;
     int64_t batches = 2 * settings->loader_threads + settings->prefetch + settings->accumulate + 1;
-    return batches * batch_bytes(trainer->batches) + cache_bytes(&trainer->source.dataset) +
+    return batches * bytes_per_batch + cache_bytes(&trainer->source.dataset) +
            cache_bytes(&trainer->validation.source.dataset);
 }
 
@@ -62,7 +62,6 @@ static ThStatus add_fixed_parts(Budget *budget, Trainer *trainer, ThError *error
         bytes[PART_AVERAGES] += store_bytes(&trainer->averages.stores[i]);
         largest = th_max_int(largest, largest_tensor_bytes(&trainer->averages.stores[i]));
     }
-    bytes[PART_DATA] = data_bytes(trainer);
     executor_free(&trainer->model.executor); /* the plans so far would be counted twice */
     memory_return_unused();
     bytes[PART_PROGRAM] = th_max_int(resident_bytes(), 0) + RUNNING_BYTES +
@@ -89,15 +88,48 @@ static int64_t host_limit(const Trainer *trainer) {
     return usable < 0 ? -1 : usable / trainer->team->local_size;
 }
 
+/* The most that any of the batches so far takes. */
+typedef struct Demand {
+    PassCost cost;
+    int64_t batch_bytes;
+} Demand;
+
+static ThStatus plan_batch(Trainer *trainer, const Batch *batch, Demand *most, ThError *error) {
+    PassCost cost;
+    TH_TRY(model_plan_pass(&trainer->model, batch, (ThPass){.training = true, .declaring = true},
+                           &cost, error));
+    most->cost.arena_bytes = th_max_int(most->cost.arena_bytes, cost.arena_bytes);
+    most->cost.graph_bytes = th_max_int(most->cost.graph_bytes, cost.graph_bytes);
+    most->cost.plan_bytes = th_max_int(most->cost.plan_bytes, cost.plan_bytes);
+    most->batch_bytes = th_max_int(most->batch_bytes, batch_bytes(batch));
+    return TH_OK;
+}
+
+/* The first batch, and the largest of each bucket. They are read anew, as all may not fit at once.
+ */
+static ThStatus plan_batches(Trainer *trainer, Demand *most, ThError *error) {
+    Source *source = &trainer->source;
+    ThStatus status = plan_batch(trainer, trainer->batches, most, error);
+    int64_t buckets = source_has_many_sizes(source) ? source->order.buckets.count : 0;
+    for (int64_t i = 0; status == TH_OK && i < buckets; i++) {
+        Batch largest = batch_new();
+        status = source_read_largest(source, i, &largest, error);
+        if (status == TH_OK && largest.fields.count > 0)
+            status = plan_batch(trainer, &largest, most, error);
+        batch_clear(&largest);
+    }
+    return status;
+}
+
 static ThStatus plan_with(Budget *budget, Trainer *trainer, int64_t recomputed_blocks,
                           ThError *error) {
-    PassCost cost;
+    Demand most = {0};
     trainer->model.recomputed_blocks = recomputed_blocks;
-    TH_TRY(model_plan_pass(&trainer->model, trainer->batches,
-                           (ThPass){.training = true, .declaring = true}, &cost, error));
-    budget->bytes[PART_ACTIVATIONS] = th_max_int(cost.arena_bytes, trainer->other_arena_bytes);
+    TH_TRY(plan_batches(trainer, &most, error));
+    budget->bytes[PART_DATA] = data_bytes(trainer, most.batch_bytes);
+    budget->bytes[PART_ACTIVATIONS] = th_max_int(most.cost.arena_bytes, trainer->other_arena_bytes);
     budget->peak = budget->host_peak = 0;
-    budget->bytes[PART_PLANS] = plans_bytes(trainer, cost);
+    budget->bytes[PART_PLANS] = plans_bytes(trainer, most.cost);
     for (int64_t part = 0; part < PARTS; part++)
         *(has_own_memory(trainer) && part >= PART_STAGING ? &budget->host_peak : &budget->peak) +=
             budget->bytes[part];
@@ -121,8 +153,11 @@ static ThStatus recompute_fewest(Budget *budget, Trainer *trainer, ThError *erro
 
 /* `least` is the budget with every block recomputed. Activations grow with the batch. */
 static Path advice(const Budget *least, const Trainer *trainer) {
-    const int64_t *bytes = least->bytes,
-                  samples = th_max_int(batch_sample_count(trainer->batches), 1);
+    const int64_t *bytes = least->bytes;
+    bool is_by_duration = trainer->settings.max_duration > 0;
+    int64_t size = th_max_int(is_by_duration ? (int64_t)trainer->settings.max_duration
+                                             : batch_sample_count(trainer->batches),
+                              1);
     const char *recomputing =
         trainer->settings.recompute == RECOMPUTE_OFF ? ", with train.recompute \"auto\"" : "";
     int64_t staging = has_own_memory(trainer) ? 0 : bytes[PART_STAGING];
@@ -133,11 +168,11 @@ static Path advice(const Budget *least, const Trainer *trainer) {
     if (excess <= staging)
         return path_format("it would fit with checkpoint.background false%s", recomputing);
     int64_t growing = bytes[PART_ACTIVATIONS] - trainer->other_arena_bytes;
-    int64_t fitting = (growing + staging - excess) / (growing / samples + 1);
+    int64_t fitting = (growing + staging - excess) / (growing / size + 1);
     if (fitting >= 1)
-        return path_format(
-            "a train.batch_size of %lld should fit%s%s; raise train.accumulate to match",
-            (long long)fitting, staging ? ", with checkpoint.background false" : "", recomputing);
+        return path_format("a train.%s of %lld should fit%s%s; raise train.accumulate to match",
+                           is_by_duration ? "max_duration" : "batch_size", (long long)fitting,
+                           staging ? ", with checkpoint.background false" : "", recomputing);
     return path_format("no batch size would fit, as weights, gradients, optimizer and averages "
                        "take %s and the data %s: "
                        "use a smaller model or cache, freeze parameters, or spread the model over "

@@ -15,6 +15,12 @@ static const ThOption train[] = {
            "Makes an epoch this many steps of an endless loader, not one pass over the data",
            .range = COUNT_RANGE),
     TH_INT(TrainSettings, batch_size, 8, "Samples in a micro-batch", .range = "[1, 1e7]"),
+    TH_FLOAT(TrainSettings, max_duration, 0,
+             "Seconds in a micro-batch, padding included, in place of batch_size; 0 goes by size",
+             .range = "[0, 1e9]"),
+    TH_INT(TrainSettings, duration_buckets, 30,
+           "With max_duration, into about how many buckets of like lengths samples are sorted",
+           .range = "[1, 1000]"),
     TH_INT(TrainSettings, accumulate, 1, "Micro-batches in a step, on each rank",
            .range = "[1, 65536]"),
     TH_FLOAT(TrainSettings, clip_grad, 0, "Largest gradient norm; 0 does not clip",
@@ -237,7 +243,8 @@ ThStatus settings_open_source(Host *host, const TrainSettings *settings, Source 
         settings->steps_per_epoch == TH_UNSET_INT ? settings_micro_batches(settings) : 1;
     SourceSettings wanted = {{host->services.seed, settings->batch_size, group,
                               (LastBatch)settings->last_batch, settings->shuffle,
-                              settings->validation.fraction},
+                              settings->validation.fraction, .max_duration = settings->max_duration,
+                              .duration_buckets = settings->duration_buckets},
                              .training = true,
                              .most_bad_share = settings->max_bad_share};
     Section section = {.config = &host->config, .name = "dataset"};

@@ -28,6 +28,8 @@ enum { BEST_IS_LOWEST, BEST_IS_HIGHEST };
 typedef struct TrainSettings {
     int64_t steps, epochs, steps_per_epoch; /* each may be TH_UNSET_INT */
     int64_t batch_size, accumulate;
+    double max_duration; /* 0 if batches go by their size */
+    int64_t duration_buckets;
     double clip_grad, grad_norm_type, skip_loss_above;
     int64_t precision;
     double loss_scale;

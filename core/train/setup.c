@@ -1,3 +1,5 @@
+#include "data/collate.h"
+#include "data/durations.h"
 #include "model/inputs.h"
 #include "model/session.h"
 #include "support/message.h"
@@ -5,19 +7,30 @@
 
 /* ---- A batch to plan with, where there is no data ---- */
 
-/* Zeros: `count` samples like those of `pattern`, whose fields have a batch axis or not. */
-static ThStatus make_batch_like(const Batch *pattern, bool has_batch_axis, int64_t count,
-                                Batch *batch, ThError *error) {
+/* Zeros: `count` samples like those of the batch `pattern`. */
+static ThStatus make_batch_like(const Batch *pattern, int64_t count, Batch *batch, ThError *error) {
     for (int64_t i = 0; i < pattern->fields.count; i++) {
         const Field *field = &pattern->fields.items[i];
         ThShape shape = {1, {count}};
-        for (int64_t axis = has_batch_axis;
-             axis < field->array.shape.rank && shape.rank < TH_MAX_RANK; axis++)
+        for (int64_t axis = 1; axis < field->array.shape.rank && shape.rank < TH_MAX_RANK; axis++)
             shape.dims[shape.rank++] = field->array.shape.dims[axis];
         if (!th_batch_add(&batch->handle, field->name, field->array.dtype, shape, error))
             return TH_FAILED;
     }
     return TH_OK;
+}
+
+static ThStatus repeat_example(Trainer *trainer, const Batch *example, ThError *error) {
+    const TrainSettings *settings = &trainer->settings;
+    int64_t count = settings->batch_size;
+    if (settings->max_duration > 0) {
+        const ThArray *field = th_batch_find(&example->handle, "seconds");
+        double seconds = field && field->dtype == TH_F64 ? *(const double *)field->data : 0;
+        TH_TRY(durations_batch_size(settings->max_duration, seconds, &count, error));
+        TH_TRY(th_set_fact_number(&trainer->host->services, "max_duration", settings->max_duration,
+                                  error));
+    }
+    return collate_in_turn(&trainer->source.dataset, example, 1, count, trainer->batches, error);
 }
 
 /* From the dataset's example if it has one, else from the model's. */
@@ -31,13 +44,12 @@ static ThStatus open_model_without_data(Trainer *trainer, ModelSetup setup, Batc
         TH_TRY(instance_configure(dataset, host, TH_KIND_DATASET, section, NULL, error));
     if (dataset->plugin && dataset->plugin->dataset.example) {
         TH_TRY(dataset->plugin->dataset.example(dataset->self, &example->handle, error));
-        TH_TRY(
-            make_batch_like(example, false, trainer->settings.batch_size, trainer->batches, error));
+        TH_TRY(repeat_example(trainer, example, error));
         return model_open(&trainer->model, host, setup, trainer->batches, "the dataset", error);
     }
     TH_TRY(model_open_like(&trainer->model, host, setup, NULL, error));
     TH_TRY(inputs_make_example(&trainer->model.instance, host, example, error));
-    return make_batch_like(example, true, trainer->settings.batch_size, trainer->batches, error);
+    return make_batch_like(example, trainer->settings.batch_size, trainer->batches, error);
 }
 
 /* ---- Opening ---- */

@@ -36,7 +36,10 @@ ThStatus validation_open_source(Host *host, const TrainSettings *settings, Sourc
                                        .group = 1,
                                        .last_batch = LAST_BATCH_KEEP,
                                        .held_share = validation->fraction,
-                                       .takes_held = true}};
+                                       .takes_held = true,
+                                       .duration_buckets = settings->duration_buckets}};
+    if (validation->batch_size == TH_UNSET_INT)
+        wanted.order.max_duration = settings->max_duration;
     Section section = {&host->config, merge(training, validation->has_dataset ? changes : NULL),
                        validation->has_dataset ? "validation.dataset" : "dataset"};
     json_t *facts = json_copy(host->facts);
@@ -85,15 +88,18 @@ static ThStatus add_columns(const Validation *validation, ThError *error) {
 ThStatus validation_open(Validation *validation, int64_t *arena_bytes, ThError *error) {
     Model *model = validation->averages->model;
     TH_TRY(validation_open_source(model->host, validation->settings, &validation->source, error));
-    Batch first = batch_new();
-    PassCost cost = {0};
-    ThStatus status = source_read(&validation->source, 0, &first, error);
-    if (status == TH_OK)
-        status = inputs_check(&model->instance, &first, "the dataset", error);
-    if (status == TH_OK)
-        status = model_plan_pass(model, &first, (ThPass){.declaring = true}, &cost, error);
-    batch_clear(&first);
-    *arena_bytes = th_max_int(*arena_bytes, cost.arena_bytes);
+    ThStatus status = TH_OK;
+    for (int64_t i = 0; status == TH_OK && i < validation->source.order.buckets.count; i++) {
+        Batch largest = batch_new();
+        PassCost cost = {0};
+        status = source_read_largest(&validation->source, i, &largest, error);
+        if (status == TH_OK)
+            status = inputs_check(&model->instance, &largest, "the dataset", error);
+        if (status == TH_OK)
+            status = model_plan_pass(model, &largest, (ThPass){.declaring = true}, &cost, error);
+        batch_clear(&largest);
+        *arena_bytes = th_max_int(*arena_bytes, cost.arena_bytes);
+    }
     return status == TH_OK ? add_columns(validation, error)
                            : th_within("validation", status, error);
 }
