@@ -22,16 +22,15 @@ static ThTensor edge_gains(Module m, int64_t width, int64_t kernel, int64_t chun
     int64_t reach = th_min_int(kernel, chunk);
     ThTensor first = th_slice(th_at(edges, 0, 0), 0, 0, reach);
     ThTensor last = th_slice(th_at(edges, 0, 1), 0, kernel - reach, reach);
-    return th_offset(th_add(pad_with_zeros(first, 0, 0, chunk - reach),
-                            pad_with_zeros(last, 0, chunk - reach, 0)),
-                     1);
+    return th_offset(
+        th_add(th_pad(first, 0, 0, chunk - reach, 0), th_pad(last, 0, chunk - reach, 0, 0)), 1);
 }
 
 /* One filter sees the past across chunks, and another both ways within each chunk. */
 static ThTensor filter_causally(Module m, ThTensor x, int64_t kernel, int64_t chunk) {
     int64_t frames = th_dim(x, 1), width = th_dim(x, 2);
     ThTensor past = filter_past(part(m, "causal_conv"), x, kernel);
-    ThTensor whole = pad_with_zeros(x, 1, 0, th_ceil_div(frames, chunk) * chunk - frames);
+    ThTensor whole = th_pad(x, 1, 0, th_ceil_div(frames, chunk) * chunk - frames, 0);
     ThTensor chunks = th_reshape(whole, TH_SHAPE(-1, chunk, width));
     chunks = filter_centred(part(m, "chunkwise_conv"), chunks, kernel);
     chunks = th_mul(chunks, edge_gains(m, width, kernel, chunk));

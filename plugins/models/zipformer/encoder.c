@@ -119,7 +119,7 @@ static ThTensor upsample(ThTensor x, int64_t factor, int64_t frames) {
 static ThTensor run_stack(Module m, const Utterances *u, const Stack *stack, ThTensor x) {
     int64_t width = th_dim(x, -1), factor = stack->downsampling;
     x = stack->width < width ? th_slice(x, -1, 0, stack->width)
-                             : pad_with_zeros(x, -1, 0, stack->width - width);
+                             : th_pad(x, -1, 0, stack->width - width, 0);
     if (factor == 1)
         return run_layers(m, u, stack, x);
     ThTensor y = downsample(part(m, "downsample"), x, factor);

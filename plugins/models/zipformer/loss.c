@@ -1,6 +1,4 @@
 /* The losses. Each is summed over the utterances, and reported for a frame. */
-#include <trainhost/alignment.h>
-
 #include "zipformer.h"
 
 double warmth(Module root) {
@@ -62,7 +60,7 @@ static ThTensor inconsistency(ThScope s, ThTensor log_probs, ThTensor lengths) {
     ThTensor fixed = th_stop_gradient(log_probs);
     ThTensor other = th_concat(0, TH_TENSORS(th_chunk(fixed, 0, 2, 1), th_chunk(fixed, 0, 2, 0)));
     ThTensor divergence = th_sum(th_mul(th_exp(other), th_sub(other, log_probs)), -1);
-    ThTensor is_real = th_less(th_arange(s, th_dim(log_probs, 1)), th_unsqueeze(lengths, -1));
+    ThTensor is_real = th_before(lengths, th_dim(log_probs, 1));
     return th_sum_all(th_select(is_real, divergence, th_scalar(s, 0)));
 }
 

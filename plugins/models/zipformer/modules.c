@@ -61,16 +61,6 @@ ThTensor bypass(Module m, ThTensor before, ThTensor after, ThTensor kept) {
     return th_gated_add(before, gates, th_sub(after, before), TH_NONE);
 }
 
-ThTensor pad_with_zeros(ThTensor x, int64_t axis, int64_t before, int64_t after) {
-    if ((axis = th_axis(x, axis)) < 0 || before + after == 0)
-        return x;
-    ThShape first = th_shape(x), last = first;
-    first.dims[axis] = before;
-    last.dims[axis] = after;
-    ThScope s = th_scope_of(x);
-    return th_concat(axis, TH_TENSORS(th_zeros(s, TH_F32, first), x, th_zeros(s, TH_F32, last)));
-}
-
 ThTensor trace_swapped(Module m, ThTensor x, int64_t axis, int64_t other_axis) {
     return th_transpose(th_trace(m.scope, th_transpose(x, axis, other_axis)), axis, other_axis);
 }

@@ -3,6 +3,7 @@
 #ifndef ZIPFORMER_H
 #define ZIPFORMER_H
 
+#include <trainhost/alignment.h>
 #include <trainhost/model.h>
 #include <trainhost/nn.h>
 
@@ -68,7 +69,6 @@ ThInit uniform_for(int64_t fan_in, double scale);
 ThTensor bias_norm(Module m, ThTensor x);
 /* before + (after - before) * scale. `kept` is TH_NONE or from keep_utterances. */
 ThTensor bypass(Module m, ThTensor before, ThTensor after, ThTensor kept);
-ThTensor pad_with_zeros(ThTensor x, int64_t axis, int64_t before, int64_t after);
 /* Traces x in the layout that upstream has it in. */
 ThTensor trace_swapped(Module m, ThTensor x, int64_t axis, int64_t other_axis);
 
