@@ -1,5 +1,5 @@
 /* Every model trains on several ranks as it does on one. With THOROUGH set, each strategy runs on
- * 2, 3 and 4 ranks for 100 steps, in float64. */
+ * 2, 3 and 4 ranks for 100 steps; on `reference` if it says so, for where float32 itself drifts. */
 #include <stdlib.h>
 
 #include "support/layouts.h"
@@ -9,6 +9,11 @@ static const char *const strategies[] = {"ddp", "zero2", "zero3", "hybrid"};
 
 static bool is_thorough(void) {
     return getenv("THOROUGH") != NULL;
+}
+
+static bool is_in_float64(void) {
+    const char *thorough = getenv("THOROUGH");
+    return thorough && !strcmp(thorough, "reference");
 }
 
 static int steps(void) {
@@ -22,12 +27,12 @@ static void train_on(const char *arguments, int ranks, const char *strategy, con
                  "--set optimizer.eps=1e-5 --set checkpoint.every=%d --set checkpoint.keep=0 --set "
                  "validation.fraction=0.2 --set validation.every=%d %s %s %s",
                  arguments, steps(), 2, steps() / 3, steps() / 2,
-                 is_thorough() ? "--set device=reference" : "", on_ranks(ranks, strategy).text,
+                 is_in_float64() ? "--set device=reference" : "", on_ranks(ranks, strategy).text,
                  more);
 }
 
 static void assert_as_on_one_rank(const char *run) {
-    assert_like_run(run, "one", "start", is_thorough() ? 1e-5 : 1e-3);
+    assert_like_run(run, "one", "start", is_in_float64() ? 1e-5 : 1e-3);
 }
 
 static void every_layout_gives_the_same(const char *arguments) {

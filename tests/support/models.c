@@ -1,5 +1,7 @@
 #include "support/models.h"
 
+#include <stdlib.h>
+
 #include "support/eeg_mae.h"
 
 /* A list of the real clips, with a label or a caption each. */
@@ -83,5 +85,6 @@ int test_every_model(const char *group_name, ModelCheck *check) {
         tests[i] =
             (struct CMUnitTest){runs[i].name, check_run, scratch_enter, scratch_leave, &runs[i]};
     current_check = check;
+    cmocka_set_test_filter(getenv("MODELS"));
     return cmocka_run_group_tests_name(group_name, tests, NULL, NULL);
 }
