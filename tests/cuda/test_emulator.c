@@ -1,5 +1,4 @@
-/* The emulator finds what it is there to find: each test plants a mistake, beside the right code.
- */
+/* The emulator finds what it should: each test plants a mistake, beside the right code. */
 #include <cublasLt.h>
 #include <math.h>
 #include <signal.h>

@@ -135,9 +135,8 @@ void updates_stop(Gpu *gpu);
 
 /* ---- kernels/reduce.cu ---- */
 
-/* Queues the sum over `count` axes from `axis` on. Those axes of x must have even strides, as must
- * the ones before and the ones after. Without a workspace, a long sum is not shared among blocks.
- */
+/* Queues the sum over `count` axes from `axis` on. They must have one stride, as must those before
+ * and those after. Without a workspace, a long sum is not shared among blocks. */
 void sum_start(Gpu *gpu, const ThView *out, const ThView *x, int64_t axis, int64_t count,
                void *workspace);
 int64_t sum_workspace_bytes(const ThView *x, int64_t axis, int64_t count);

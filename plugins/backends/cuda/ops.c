@@ -77,9 +77,10 @@ ThStatus ops_flush(Gpu *gpu, ThError *error) {
 }
 
 ThStatus ops_launch(Gpu *gpu, const Op *op, const ThCall *call, ThError *error) {
-    if (gpu->collecting && gpu->collecting->joins && gpu->collecting->joins(gpu, call))
-        op = gpu->collecting;
-    if (gpu->collecting != op)
+    const Op *waiting = gpu->collecting;
+    if (waiting && waiting->joins && waiting->joins(gpu, call))
+        op = waiting;
+    else if (waiting && waiting != op)
         TH_TRY(ops_flush(gpu, error));
     gpu->collecting = op->flush ? op : NULL;
     TH_TRY(op->launch(gpu, call, error));

@@ -85,8 +85,7 @@ KERNEL normalise(IN_PLACE Grouped job) {
     }
 }
 
-/* With g = scale * dy and n the normalised row: dx = (g - mean(g) - n * mean(g * n)) / deviation.
- */
+/* dx = (g - mean(g) - n * mean(g * n)) / deviation, for g = scale * dy and the normalised n. */
 KERNEL normalise_backward(IN_PLACE Grouped job) {
     check_segments(job.groups);
     Team team = join_team(job.groups.rows, job.width, job.lanes);
