@@ -52,7 +52,7 @@ static void a_small_workspace_splits_the_work(void **state) {
     check_cases(&attention_cases, check_narrow_types, "with lengths");
     check_cases(&attention_cases, check_narrow_types, "with a bias");
     check_cases(&convolution_cases, check_against_reference, "over many");
-    assert_true(traced("kernel write_patches") > 2 * 3);
+    assert_true(traced("kernel write_patches") > 2L * 3);
 }
 
 static void determinism_can_be_traded(void **state) {
