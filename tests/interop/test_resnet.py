@@ -5,7 +5,6 @@ import timm
 import torch
 import torchvision
 from huggingface_hub import hf_hub_download
-
 from program import trainhost
 
 PUBLISHED = "resnet50.a1_in1k"

@@ -133,8 +133,7 @@ static void gather_line(const Sweep *sweep, const float *line, Range pixels, Ran
     }
 }
 
-/* The part of a range that lies in the same line as its member `index`, counted within that line.
- */
+/* What a range has in the line of its member `index`, counted within that line. */
 static Range rest_of_line(Range range, int64_t index, int64_t line_length) {
     int64_t first = (range.first + index) % line_length;
     return (Range){first, th_min_int(line_length - first, range.count - index)};

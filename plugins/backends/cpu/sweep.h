@@ -37,8 +37,7 @@ int64_t sweep_filter_tap(const Sweep *sweep, int64_t tap);
  * that line is padding. */
 int64_t sweep_source_line(const Sweep *sweep, int64_t pixel, int64_t tap);
 
-/* Whether it reaches every pixel of the target, and whether each reads only the one at its place.
- */
+/* Whether it reaches all of the target, and whether each pixel reads only the one at its place. */
 bool sweep_fills_target(const Sweep *sweep);
 bool sweep_is_pointwise(const Sweep *sweep);
 

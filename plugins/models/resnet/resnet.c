@@ -1,5 +1,4 @@
-/* The first layers of a bottleneck ResNet, as a frozen source of image features for other models.
- */
+/* The first layers of a bottleneck ResNet, frozen: image features for other models. */
 #include <trainhost/model.h>
 #include <trainhost/weights.h>
 

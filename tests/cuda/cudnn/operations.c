@@ -97,8 +97,7 @@ static int64_t true_size(const Values *counts, int64_t sample, int64_t size) {
     return counts ? th_min_int((int64_t)counts->items[sample], size) : size;
 }
 
-/* Terms past the true depth count as 0 times the padding, which a kernel would load with its tile.
- */
+/* Terms past the true depth are 0 times the padding, which a kernel would load with its tile. */
 static void run_product(Execution *e, const Described *op) {
     const Values *a = read_tensor(e, op, OPERATION(MATMUL_ADESC)),
                  *b = read_tensor(e, op, OPERATION(MATMUL_BDESC));

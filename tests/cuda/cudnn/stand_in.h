@@ -54,14 +54,12 @@ typedef struct Values {
 
 typedef struct Execution Execution;
 
-/* Both take the operation's attribute that names the tensor; reading one that is absent gives NULL.
- */
+/* Both take the operation's attribute that names the tensor. An absent one reads as NULL. */
 const Values *read_tensor(Execution *execution, const Described *operation,
                           cudnnBackendAttributeName_t name);
 Values *new_result(Execution *execution, const Described *operation,
                    cudnnBackendAttributeName_t name);
-/* Rounds the last result. A stored one is written, but only so many rows of each sample, if given.
- */
+/* Rounds the last result, and writes a stored one: so many rows of each sample, if given. */
 void finish_result(Execution *execution, const Values *row_counts);
 
 void run_operation(Execution *execution, const Described *operation);
