@@ -1,7 +1,10 @@
 /* From a sample to its fields. */
 #include "speech.h"
 
-#define LENGTH_SLACK 0.1 /* seconds by which audio may differ from what a list or header said */
+/* Seconds by which audio may exceed, or fall short of, what a list or a header said. A lossy
+ * codec's header counts its padding too. */
+#define MOST_EXCESS 0.1
+#define MOST_SHORTFALL 0.5
 #define EXAMPLE_SECONDS 20.0
 #define EXAMPLE_TOKENS_PER_SECOND 6
 
@@ -57,11 +60,12 @@ void reading_stop(Speech *speech) {
 static ThStatus check_length(const Speech *speech, const Sample *sample, const Utterance *utterance,
                              const Sound *sound, ThError *error) {
     double rate = (double)speech->sample_rate;
+    double excess = (double)(sound->length - sample->length) / rate;
     if (sample->length == 0 && utterance->stretch.start + utterance->stretch.length > 0)
         return th_refuse(error, "the utterance %s passes the end of the recording, at %.2f s",
                          utterance->name, speech->corpus.recordings[utterance->recording].seconds);
-    if (sample->length == 0 || sound->length == 0 ||
-        (double)llabs(sound->length - sample->length) > LENGTH_SLACK * rate)
+    if (sample->length == 0 || sound->length == 0 || excess > MOST_EXCESS ||
+        -excess > MOST_SHORTFALL)
         return th_refuse(error, "the utterance %s has %.2f s of audio, but %.2f s were expected",
                          utterance->name, (double)sound->length / rate,
                          (double)sample->length / rate);

@@ -43,6 +43,7 @@ static ThStatus open_format(Decoder *decoder, const char *name, ThError *error) 
         !(format->protocol_whitelist = av_strdup("none")))
         return th_out_of_memory(error);
     format->pb = decoder->bytes.io;
+    format->flags |= AVFMT_FLAG_CUSTOM_IO;
     format->max_probe_packets = 1;
     if (code < 0 || (code = avformat_open_input(&decoder->format, "", kind, NULL)) < 0)
         return failure(code, "it is truncated, damaged or not in an audio format", error);

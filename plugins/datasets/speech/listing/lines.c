@@ -7,7 +7,7 @@
 
 #define MOST_FILE_BYTES ((int64_t)4 << 30)
 #define MOST_UNPACKED_BYTES ((int64_t)64 << 30)
-enum { MOST_LINE_BYTES = 1 << 24 };
+enum { MOST_LINE_BYTES = 1 << 24, FOLDERS_ABOVE = 3 };
 
 static ThStatus visit_line(Line *line, LineVisitor visit, char *text, ThError *error) {
     line->number++;
@@ -105,8 +105,8 @@ static const char *own_folder(const Line *line) {
                        length ? th_text_format("%.*s", length - 1, line->path) : strdup("."));
 }
 
-/* Kaldi and lhotse write paths from the recipe's folder, which lies above their files. The first
- * relative path that is found settles the folder for all. */
+/* Kaldi and lhotse write paths from the recipe's folder, which lies above their files or is the
+ * working directory. The first relative path that is found settles the folder for all. */
 static ThStatus search(const Line *line, const char *name, char **found, ThError *error) {
     Corpus *corpus = line->corpus;
     if (!corpus->base)
@@ -114,7 +114,7 @@ static ThStatus search(const Line *line, const char *name, char **found, ThError
     if (corpus->base || name[0] == '/')
         return try_spellings(corpus->base ? corpus->base : ".", name, found, error);
     const char *folder = own_folder(line);
-    for (int level = 0; folder && level < 5; level++) {
+    for (int level = 0; folder && level <= FOLDERS_ABOVE + 1; level++) {
         TH_TRY(try_spellings(folder, name, found, error));
         if (*found) {
             corpus->base = folder;
@@ -122,7 +122,8 @@ static ThStatus search(const Line *line, const char *name, char **found, ThError
                 th_message(corpus->host, TH_INFO, "%s: its paths start at %s", line->path, folder);
             break;
         }
-        folder = level == 3 ? "." : corpus_keep(corpus, th_text_format("%s/..", folder));
+        folder =
+            level == FOLDERS_ABOVE ? "." : corpus_keep(corpus, th_text_format("%s/..", folder));
     }
     return folder ? TH_OK : th_out_of_memory(error);
 }
