@@ -62,8 +62,8 @@ static bool play(Plan *plan, Arena *arena, Calendar births, Calendar deaths) {
     Buffer *buffers = plan->buffers.items;
     for (int64_t i = plan->buffers.count - 1; i >= 0; i--) {
         const Buffer *buffer = &buffers[i];
-        if (buffer->variable || buffer->is_feed || buffer->outer >= 0 || !buffer->bytes ||
-            buffer->first_step < 0)
+        if (buffer->variable || buffer->is_feed || buffer->outer >= 0 || buffer->choice ||
+            !buffer->bytes || buffer->first_step < 0)
             continue;
         enter(births, buffer->first_step, i);
         enter(deaths, buffer->last_step, i);

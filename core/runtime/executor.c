@@ -110,6 +110,11 @@ static void *address(const Executor *executor, const Plan *plan, Location locati
         return NULL;
     const Buffer *buffer = &plan->buffers.items[location.buffer];
     int64_t offset = buffer->offset + location.byte_offset;
+    const Choice *choice = buffer->choice;
+    if (choice) {
+        Location side = plan->staging[choice->flag_offset] ? choice->then : choice->otherwise;
+        return address(executor, plan, (Location){side.buffer, side.byte_offset + offset});
+    }
     if (buffer->outer >= 0)
         return address(executor, plan, (Location){buffer->outer, offset});
     return (char *)(buffer->variable ? buffer->variable->data : executor->arena) + offset;

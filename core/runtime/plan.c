@@ -92,6 +92,9 @@ static ThStatus place_node(Planner *p) {
         return place_feed(p, p->now, type, place);
     if (node_is_view(node))
         return place_view(p, node, type.shape, place);
+    TH_TRY(place_choice(p, node, &is_taken));
+    if (is_taken)
+        return TH_OK;
     if (!node->defined_as)
         return place_op(p, node);
     for (int64_t i = 0; i < TH_MAX_OUTPUTS && th_present(node->outputs[i]); i++)

@@ -8,6 +8,17 @@
 
 enum { ARENA_ALIGNMENT = 256 };
 
+/* Where the first element of a view lies. Buffer -1 is an absent tensor. */
+typedef struct Location {
+    int64_t buffer, byte_offset;
+} Location;
+
+/* One of two places, as a byte among the feeds says. */
+typedef struct Choice {
+    int64_t flag_offset;
+    Location then, otherwise;
+} Choice;
+
 typedef struct Buffer {
     Variable *variable;    /* NULL if it lies in the arena */
     bool is_feed;          /* in the first `feed_bytes` of the arena, which are uploaded together */
@@ -16,12 +27,8 @@ typedef struct Buffer {
     int64_t first_step, last_step; /* that touch it; -1 if none does */
     bool is_rounded;               /* its values are 16-bit ones, whatever type holds them */
     int64_t narrow_copy;           /* the buffer that has its values rounded, or -1 */
+    const Choice *choice;          /* if set, it has no memory of its own */
 } Buffer;
-
-/* Where the first element of a view lies. Buffer -1 is an absent tensor. */
-typedef struct Location {
-    int64_t buffer, byte_offset;
-} Location;
 
 /* A collective. One step begins it and a later one awaits it; their input is what it sends, and
  * their output what it receives. */

@@ -52,6 +52,11 @@ ThStatus copy_as(Planner *p, const Node *cause, ThDtype dtype, Place *place);
 /* The step that begins a transfer, or the one that awaits it. */
 ThStatus add_transfer(Planner *p, Transfer *transfer, bool awaits, Place send, Place receive);
 
+/* ---- choices.c ---- */
+
+/* For any op. `*is_placed` if it is a th_otherwise that needs no step. */
+ThStatus place_choice(Planner *p, const Node *node, bool *is_placed);
+
 /* ---- writes.c ---- */
 
 ThStatus schedule_writes(Planner *p);
@@ -67,6 +72,8 @@ ThStatus precision_of_inputs(Planner *p, const Node *node, Place *inputs, bool *
 ThDtype precision_of_output(const Planner *p, const Node *node, int64_t index);
 /* After the step of an op that narrows. */
 ThStatus precision_round_outputs(Planner *p, const Node *node);
+/* Narrows the place if the other is narrow. */
+ThStatus precision_match(Planner *p, const Node *cause, Place *place, const Place *other);
 bool is_narrow_type(ThDtype dtype);
 
 /* ---- collectives.c ---- */

@@ -79,6 +79,10 @@ static ThStatus narrow(Planner *p, const Node *cause, Place *place) {
     return TH_OK;
 }
 
+ThStatus precision_match(Planner *p, const Node *cause, Place *place, const Place *other) {
+    return is_narrow(p, other) ? narrow(p, cause, place) : TH_OK;
+}
+
 static ThStatus widen(Planner *p, const Node *cause, Place *place) {
     return is_narrow_type(place->view.dtype) ? copy_as(p, cause, TH_F32, place) : TH_OK;
 }

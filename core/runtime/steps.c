@@ -41,7 +41,9 @@ static void touch(const Planner *p, Location location) {
         buffer->last_step = p->plan->steps.count;
         if (buffer->first_step < 0)
             buffer->first_step = buffer->last_step;
-        index = buffer->outer;
+        if (buffer->choice)
+            touch(p, buffer->choice->then);
+        index = buffer->choice ? buffer->choice->otherwise.buffer : buffer->outer;
     }
 }
 

@@ -43,8 +43,9 @@ static bool may_overwrite(const Step *step, int64_t buffer) {
 /* Whether the value is all of a buffer that could as well lie where the target does. */
 static bool is_free_result(const Planner *p, const Place *value, const Place *target) {
     const Buffer *source = buffer_at(p, value->location);
-    return !source->variable && !source->is_feed && source->outer < 0 && source->first_step >= 0 &&
-           value->view.dtype == target->view.dtype && th_view_is_dense(&value->view) &&
+    return !source->variable && !source->is_feed && source->outer < 0 && !source->choice &&
+           source->first_step >= 0 && value->view.dtype == target->view.dtype &&
+           th_view_is_dense(&value->view) &&
            source->bytes == th_shape_count(&target->view.shape) * th_dtype_size(target->view.dtype);
 }
 

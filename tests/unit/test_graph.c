@@ -122,6 +122,21 @@ static void branches_share_a_plan_and_are_skipped(void **state) {
     assert_int_equal(bench.executor.plans_made, 1);
 }
 
+/* Both sides must outlive the tensors that are made before the choice is read. */
+static void a_branch_s_result_is_not_copied(void **state) {
+    for (int flag = 0; flag < 2; flag++) {
+        ThScope s = begin();
+        ThTensor fallback = th_square(th_scalar(s, 3));
+        th_when(th_flag(s, flag));
+        ThTensor chosen = th_otherwise(th_neg(fallback), fallback);
+        ThTensor later = th_mul(th_square(th_scalar(s, 2)), th_square(th_scalar(s, 5)));
+        graph_write(variable("product", TH_SCALAR_SHAPE, 0), th_mul(chosen, later));
+        EXPECT_OK(executor_run(&bench.executor, &graph, &error));
+        assert_near(value_in("product", 0), flag ? -900 : 900, 0);
+        assert_int_equal(bench.executor.plans[0]->steps.count, 6);
+    }
+}
+
 /* x, amount, flag */
 static void add_penalty(const ThNode *node, const ThTensor *of_outputs, ThTensor *of_inputs) {
     th_when(node->inputs[2]);
@@ -242,6 +257,7 @@ int main(void) {
         BENCH_TEST(misuse_is_a_mistake_and_no_crash),
         BENCH_TEST(tied_uses_add_up_and_stop_gradient_stops),
         BENCH_TEST(branches_share_a_plan_and_are_skipped),
+        BENCH_TEST(a_branch_s_result_is_not_copied),
         BENCH_TEST(a_hook_sees_each_pass_s_own_values),
         BENCH_TEST(own_ops_run_as_kernels_or_as_definitions),
         BENCH_TEST(dead_work_is_dropped_and_memory_reused),
