@@ -1,6 +1,7 @@
 #include "model/model.h"
 
 #include "model/inputs.h"
+#include "model/session.h"
 #include "model/weights.h"
 
 bool is_model_weight(const Variable *variable) {
@@ -108,6 +109,7 @@ ThStatus model_open_like(Model *model, Host *host, ModelSetup setup, const Batch
 }
 
 void model_close(Model *model) {
+    session_close(model->scoring);
     sharding_close(&model->sharding);
     meters_free(&model->meters);
     store_free(&model->gradients);

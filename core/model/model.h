@@ -22,6 +22,7 @@ typedef struct Model {
     Store gradients;
     Submodels submodels;
     Meters meters;
+    struct Session *scoring; /* from the first evaluation on, if the model has a `score` */
     int64_t block_count, recomputed_blocks;
     ThDtype narrow;
     Sharding sharding;

@@ -6,7 +6,7 @@
 #include "plugins/clips.h"
 #include "support/message.h"
 
-typedef struct Session {
+struct Session {
     ThSession handle; /* first, so that a ThSession * is a Session * */
     Model *model;
     SessionSetup setup;
@@ -17,13 +17,26 @@ typedef struct Session {
     Samples samples;
     Batch read, kept; /* the samples read last; the tensors of prediction.safetensors */
     void *fetched;
-} Session;
+    void *scoring_options; /* NULL unless it serves `score` */
+};
+
+static const Batch *current_batch(const Session *session) {
+    return session->setup.batch && !session->read.fields.count ? session->setup.batch
+                                                               : &session->read;
+}
+
+static const ThBatch *batch(ThSession *handle) {
+    return &current_batch((Session *)handle)->handle;
+}
 
 static ThScope begin(ThSession *handle) {
     Session *session = (Session *)handle;
-    const Batch *batch =
-        session->setup.batch && !session->read.fields.count ? session->setup.batch : &session->read;
-    GraphSetup setup = model_graph_setup(session->model, batch, (ThPass){.training = false});
+    GraphSetup setup =
+        model_graph_setup(session->model, current_batch(session), (ThPass){.training = false});
+    if (session->scoring_options) { /* each rank searches alone, for as long as it needs */
+        setup.store = NULL;
+        setup.exchange = (Exchange){0};
+    }
     setup.results = &session->results;
     graph_free(&session->graph);
     graph_begin(&session->graph, setup);
@@ -51,6 +64,12 @@ static ThStatus prepare_output(Session *session, ThNamedTensor output, ThError *
     return TH_OK;
 }
 
+ThStatus session_capture(Session *session, Graph *graph, ThError *error) {
+    for (int64_t i = 0; i < graph->outputs.count; i++)
+        TH_TRY(prepare_output(session, graph->outputs.items[i], error));
+    return TH_OK;
+}
+
 static ThStatus publish_outputs(Session *session, ThError *error) {
     for (int64_t i = 0; i < session->fresh.variables.count; i++) {
         Variable *fresh = session->fresh.variables.items[i];
@@ -73,8 +92,8 @@ static ThStatus run(ThSession *handle, ThError *error) {
     if (!graph->handle.api)
         return th_fail(error, "th_run was called without a th_begin");
     ThStatus status = graph_check(graph, error);
-    for (int64_t i = 0; status == TH_OK && i < graph->outputs.count; i++)
-        status = prepare_output(session, graph->outputs.items[i], error);
+    if (status == TH_OK)
+        status = session_capture(session, graph, error);
     if (status == TH_OK)
         status = executor_run(&session->model->executor, graph, error);
     graph_free(graph);
@@ -113,6 +132,8 @@ static ThStatus keep(ThSession *handle, const char *name, ThError *error) {
 
 static ThStatus output_path(const Session *session, const char *file_name, Path *path,
                             ThError *error) {
+    if (!session->setup.output)
+        return th_fail(error, "`score` cannot write \"%s\"; it has a report instead", file_name);
     if (strchr(file_name, '/'))
         return th_fail(error, "\"%s\" is not the name of a file in the output folder", file_name);
     *path = path_format("%s/%s", session->setup.output, file_name);
@@ -181,7 +202,9 @@ static int64_t sample_origin(ThSession *handle, int64_t index) {
 }
 
 static const char *sample_fact(ThSession *handle, const char *name) {
-    return json_string_value(json_object_get(((Session *)handle)->samples.facts, name));
+    const Session *session = (Session *)handle;
+    const json_t *facts = session->samples.facts;
+    return json_string_value(json_object_get(facts ? facts : session->model->host->facts, name));
 }
 
 static void release_results(Store *store) {
@@ -198,31 +221,64 @@ ThStatus session_read_options(Model *model, void **options, ThError *error) {
     return options_bind(&host->config, "predict", table, *options, &host->pool, error);
 }
 
+static Session *session_new(Model *model, SessionSetup setup) {
+    Session *session = NEW(Session, 1);
+    if (session)
+        *session = (Session){.handle = {sizeof(ThSession), setup.arguments, setup.argument_count,
+                                        setup.batch != NULL, begin, run, fetch, keep, write_clip,
+                                        write_array, open_samples, read_samples, sample_origin,
+                                        sample_fact, write_text, batch},
+                             .model = model,
+                             .setup = setup,
+                             .results = store_new(&model->device),
+                             .fresh = store_new(&model->device),
+                             .read = batch_new(),
+                             .kept = batch_new()};
+    return session;
+}
+
+void session_close(Session *session) {
+    if (!session)
+        return;
+    graph_free(&session->graph);
+    release_results(&session->results);
+    release_results(&session->fresh);
+    samples_close(&session->samples);
+    batch_clear(&session->read);
+    batch_clear(&session->kept);
+    memory_free(session->fetched);
+    memory_free(session);
+}
+
 ThStatus session_predict(Model *model, const void *options, SessionSetup setup, ThError *error) {
     const Plugin *plugin = model->instance.plugin;
     if (!plugin->model.predict)
         return th_refuse(error, "the model %s has no predict function", plugin->name);
-    Session session = {.handle = {sizeof(ThSession), setup.arguments, setup.argument_count,
-                                  setup.batch != NULL, begin, run, fetch, keep, write_clip,
-                                  write_array, open_samples, read_samples, sample_origin,
-                                  sample_fact, write_text},
-                       .model = model,
-                       .setup = setup,
-                       .results = store_new(&model->device),
-                       .fresh = store_new(&model->device),
-                       .read = batch_new(),
-                       .kept = batch_new()};
+    Session *session = session_new(model, setup);
+    if (!session)
+        return th_out_of_memory(error);
     ThStatus status = th_within(
-        plugin->name, plugin->model.predict(model->instance.self, options, &session.handle, error),
+        plugin->name, plugin->model.predict(model->instance.self, options, &session->handle, error),
         error);
-    if (status == TH_OK && session.kept.fields.count)
-        status = write_kept(&session, error);
-    graph_free(&session.graph);
-    release_results(&session.results);
-    release_results(&session.fresh);
-    samples_close(&session.samples);
-    batch_clear(&session.read);
-    batch_clear(&session.kept);
-    memory_free(session.fetched);
+    if (status == TH_OK && session->kept.fields.count)
+        status = write_kept(session, error);
+    session_close(session);
     return status;
+}
+
+ThStatus session_open_for_scoring(Session **session, Model *model, ThError *error) {
+    if (!(*session = session_new(model, (SessionSetup){0})))
+        return th_out_of_memory(error);
+    (*session)->handle.has_batch = true;
+    return session_read_options(model, &(*session)->scoring_options, error);
+}
+
+ThStatus session_score(Session *session, const Batch *scored, ThScorecard *card, ThError *error) {
+    const Instance *model = &session->model->instance;
+    TH_TRY(publish_outputs(session, error));
+    session->setup.batch = scored;
+    ThStatus status = model->plugin->model.score(model->self, session->scoring_options,
+                                                 &session->handle, card, error);
+    session->setup.batch = NULL;
+    return th_within(model->plugin->name, status, error);
 }

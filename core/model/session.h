@@ -1,4 +1,4 @@
-/* The host's side of ThSession: runs the graphs of a model's `predict`. */
+/* The host's side of ThSession: runs the graphs of a model's `predict` and `score`. */
 #ifndef CORE_MODEL_SESSION_H
 #define CORE_MODEL_SESSION_H
 
@@ -15,5 +15,16 @@ typedef struct SessionSetup {
 ThStatus session_read_options(Model *model, void **options, ThError *error);
 /* Calls `predict`, and prints the path of each file that it leaves. */
 ThStatus session_predict(Model *model, const void *options, SessionSetup setup, ThError *error);
+
+typedef struct Session Session;
+
+/* For `score`. It lives as long as the model, so that its graphs keep finding their plans. */
+ThStatus session_open_for_scoring(Session **session, Model *model, ThError *error);
+/* Also takes NULL. */
+void session_close(Session *session);
+/* Before a graph runs: makes it keep its outputs for the session. */
+ThStatus session_capture(Session *session, Graph *graph, ThError *error);
+/* After it has run on this batch: calls `score`. */
+ThStatus session_score(Session *session, const Batch *batch, ThScorecard *card, ThError *error);
 
 #endif

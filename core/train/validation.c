@@ -72,15 +72,16 @@ static Path column_name(const Validation *validation, int64_t weights, const cha
 }
 
 static ThStatus add_columns(const Validation *validation, ThError *error) {
-    const Meters *meters = &validation->averages->model->meters;
+    const Model *model = validation->averages->model;
     for (int64_t weights = -1; weights < weights_end(validation); weights++) {
         TH_TRY(journal_add_column(validation->journal,
                                   column_name(validation, weights, "loss").text, error));
-        for (int64_t i = 0; i < meters->list.count; i++)
-            if (meter_is_named(&meters->list.items[i]))
-                TH_TRY(journal_add_column(
-                    validation->journal,
-                    column_name(validation, weights, meters->list.items[i].name).text, error));
+        for (int64_t i = 0; i < evaluation_figure_count(model); i++) {
+            const char *name = evaluation_figure_name(model, i);
+            if (name)
+                TH_TRY(journal_add_column(validation->journal,
+                                          column_name(validation, weights, name).text, error));
+        }
     }
     return TH_OK;
 }
@@ -122,16 +123,16 @@ static ThStatus validate_weights(Validation *validation, int64_t weights, int64_
                                  ThError *error) {
     Model *model = validation->averages->model;
     Evaluation result;
-    ThStatus status =
-        evaluate(&result, model, &validation->source,
-                 validation_reading(validation->settings, &validation->source), steps_done, error);
+    Examination examination = {&validation->source,
+                               validation_reading(validation->settings, &validation->source),
+                               steps_done};
+    ThStatus status = evaluate(&result, model, examination, error);
     if (status == TH_OK)
         set_figure(validation, weights, "loss", result.loss);
-    for (int64_t i = 0; status == TH_OK && i < model->meters.list.count; i++) {
-        const Meter *meter = &model->meters.list.items[i];
-        if (meter_is_named(meter) && result.scores[i].count > 0)
-            set_figure(validation, weights, meter->name,
-                       result.scores[i].sum / result.scores[i].count);
+    for (int64_t i = 0; status == TH_OK && i < evaluation_figure_count(model); i++) {
+        double value;
+        if (evaluation_figure(&result, i, &value))
+            set_figure(validation, weights, evaluation_figure_name(model, i), value);
     }
     evaluation_free(&result);
     return th_within("validation", status, error);

@@ -42,6 +42,18 @@ static inline void th_mean_metric(ThScope s, const char *name, ThTensor values) 
     th_metric(s, name, th_sum_all(values), (double)th_count(values));
 }
 
+/* ---- Figures that need the host, such as the error rate after a search ---- */
+
+typedef struct ThScorecard ThScorecard;
+struct ThScorecard {
+    size_t size;
+    /* `figure` is a place in the table's `score_names`. Sums and counts are each totalled over all
+     * batches and ranks, and then divided. */
+    void (*add)(ThScorecard *card, int64_t figure, double sum, double count);
+    /* Appends to the table's `report_name`. NULL if no report is wanted. */
+    ThStatus (*report)(ThScorecard *card, const char *text, ThError *error);
+};
+
 /* ---- Another model inside this one ---- */
 
 typedef struct ThNamedTensor {
@@ -114,6 +126,14 @@ typedef struct ThModel {
     /* If the original program's PyTorch file is more than a state dict: the key of the weights, and
      * any key of an object that has the model's options as attributes. */
     const char *upstream_key, *upstream_options_key;
+    /* In validation and `eval`, follows `forward` for each batch. The session has that batch and
+     * what `forward` gave to th_output. It writes no files, and its graphs see no parameters, which
+     * may lie on other ranks: hand on with th_output those that a search needs. `options` is as for
+     * `predict`. */
+    ThStatus (*score)(const void *self, const void *options, ThSession *session, ThScorecard *card,
+                      ThError *error);
+    ThStrings score_names;
+    const char *report_name, *report_heading; /* a file in the output of `eval`, and its start */
 } ThModel;
 
 #define TH_MODEL_PLUGIN(name, Type, options, ...)                                                  \

@@ -8,6 +8,7 @@
 #ifndef TRAINHOST_SESSION_H
 #define TRAINHOST_SESSION_H
 
+#include "batch.h"
 #include "graph.h"
 
 typedef struct ThSession ThSession;
@@ -31,6 +32,7 @@ struct ThSession {
     const char *(*sample_fact)(ThSession *session, const char *name);
     ThStatus (*write_text)(ThSession *session, const char *file_name, const char *text,
                            ThError *error);
+    const ThBatch *(*batch)(ThSession *session);
 };
 
 /* Starts a recording, and gives the model's root scope. */
@@ -47,6 +49,11 @@ static inline ThStatus th_run(ThSession *session, ThError *error) {
 static inline ThStatus th_fetch(ThSession *session, const char *name, ThArray *array,
                                 ThError *error) {
     return session->fetch(session, name, array, error);
+}
+
+/* A field of the batch that recordings now see, as it is on the host; NULL if it has none. */
+static inline const ThArray *th_batch_field(ThSession *session, const char *name) {
+    return th_batch_find(session->batch(session), name);
 }
 
 /* Puts the tensor, as it is now, into prediction.safetensors. */
@@ -92,7 +99,8 @@ static inline int64_t th_sample_origin(ThSession *session, int64_t index) {
     return session->sample_origin(session, index);
 }
 
-/* A fact as the open dataset tells it, or NULL. The host's facts stay those of the weights. */
+/* A fact as the open dataset tells it, or with none open the host; else NULL. The host's facts stay
+ * those of the weights. */
 static inline const char *th_sample_fact(ThSession *session, const char *name) {
     return session->sample_fact(session, name);
 }
