@@ -1,6 +1,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "cli/best_average.h"
 #include "cli/weights.h"
 #include "weights/average.h"
 #include "weights/locate.h"
@@ -10,6 +11,7 @@
 typedef struct Job {
     const Arguments *arguments;
     bool is_interval;
+    const char *best;
     Snapshots snapshots;
 } Job;
 
@@ -59,8 +61,8 @@ static ThStatus choose_snapshots(Job *job, ThError *error) {
     TH_TRY(apply_given_steps(job, error));
     if (job->is_interval && choice.last)
         choice.last++; /* N stretches of training have N + 1 ends */
-    bool keeps_all_as_given = !job->is_interval && !choice.last && !argument(arguments, "--from") &&
-                              !argument(arguments, "--to");
+    bool keeps_all_as_given = !job->is_interval && !job->best && !choice.last &&
+                              !argument(arguments, "--from") && !argument(arguments, "--to");
     return keeps_all_as_given ? TH_OK : snapshots_choose(&job->snapshots, choice, error);
 }
 
@@ -74,10 +76,19 @@ static ThStatus check_usage(const Job *job, ThError *error) {
         return th_refuse(error, "--interval reads running means; leave out --use %s", use);
     if (!job->is_interval && argument(job->arguments, "--every"))
         return th_refuse(error, "--every has a meaning only with --interval");
+    if (job->best && argument(job->arguments, "--coefficients"))
+        return th_refuse(error, "--best tries plain means; leave out --coefficients");
+    if (job->best && !argument(job->arguments, "--config") && !argument(job->arguments, "--set"))
+        return th_refuse(error, "--best needs a model and validation data; give --config, such as "
+                                "the config.json in the run's folder");
+    const char *const of_best[] = {"--highest", "--config", "--set", "--plugin"};
+    for (int64_t i = 0; !job->best && i < TH_COUNT(of_best); i++)
+        if (argument(job->arguments, of_best[i]))
+            return th_refuse(error, "%s has a meaning only with --best", of_best[i]);
     return TH_OK;
 }
 
-static ThStatus average(Job *job, ThError *error) {
+static ThStatus average(Job *job, Host *host, ThError *error) {
     const Arguments *arguments = job->arguments;
     Averaging averaging = {&job->snapshots, argument(arguments, "--use"),
                            argument(arguments, "--key")};
@@ -88,6 +99,10 @@ static ThStatus average(Job *job, ThError *error) {
     TH_TRY(destination_read(&averaging.to, argument(arguments, "--out"), arguments, error));
     TH_TRY(choose_snapshots(job, error));
     TH_TRY(read_numbers(job, "--coefficients", &coefficients, error));
+    if (job->best) {
+        Contest contest = {job->best, argument(arguments, "--highest"), job->is_interval, period};
+        TH_TRY(keep_best_average(&job->snapshots, averaging, contest, host, error));
+    }
     TH_TRY(job->is_interval ? average_interval(&averaging, period, error)
                             : average_snapshots(&averaging, coefficients, error));
     puts(averaging.to.path);
@@ -95,9 +110,9 @@ static ThStatus average(Job *job, ThError *error) {
 }
 
 static ThStatus run(Host *host, const Arguments *arguments, ThError *error) {
-    (void)host;
-    Job job = {arguments, .is_interval = argument(arguments, "--interval")};
-    ThStatus status = average(&job, error);
+    Job job = {arguments, .is_interval = argument(arguments, "--interval"),
+               .best = argument(arguments, "--best")};
+    ThStatus status = average(&job, host, error);
     snapshots_free(&job.snapshots);
     return status;
 }
@@ -114,6 +129,9 @@ const Command weights_average_command = {
             {"--from", "STEP", "Only those of this step or later"},
             {"--to", "STEP", "Only those of this step or earlier"},
             {"--interval", NULL, "The mean between the outer two, from their running means"},
+            {"--best", "FIGURE",
+             "Tries each start on the validation data; keeps the lowest FIGURE"},
+            {"--highest", NULL, "With --best: keeps the highest instead"},
             {"--coefficients", "A,B", "A weighted sum, with a factor for each checkpoint"},
             {"--steps", "A,B", "The step of each input, for files that do not record it"},
             {"--every", "N", "The running mean's period, for files that do not record it"},
@@ -122,5 +140,6 @@ const Command weights_average_command = {
             DTYPE_FLAG,
             OVERWRITE_FLAG,
             {0}},
+    .uses_config = true,
     .run = run,
 };

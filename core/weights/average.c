@@ -88,7 +88,7 @@ static ThStatus write_sum(Sum *sum, const Averaging *averaging, ThError *error) 
                                     averaging->to, error);
     for (int64_t i = 0; i < sum->count; i++) {
         const Term *term = &sum->terms[i];
-        if (status == TH_OK)
+        if (status == TH_OK && !averaging->is_quiet)
             message(TH_INFO, "%12.6g x %s", term->coefficient / sum->divisor,
                     term->file.input.path);
         tensor_file_close(&sum->terms[i].file);
@@ -124,18 +124,31 @@ static ThStatus prepare_end(Term *end, const char *key, int64_t *period, ThError
     return TH_OK;
 }
 
-ThStatus average_interval(const Averaging *averaging, int64_t period, ThError *error) {
+static ThStatus prepare_ends(const Averaging *averaging, Term *ends, int64_t *period,
+                             ThError *error) {
     const Snapshot *snapshots = averaging->snapshots->list.items;
     int64_t count = averaging->snapshots->list.count;
+    ends[0] = (Term){&snapshots[0]};
+    ends[1] = (Term){&snapshots[count - 1]};
     if (count < 2)
         return th_refuse(error, "--interval needs two checkpoints, but has only %s",
                          snapshots[0].path);
-    Term ends[2] = {{&snapshots[0]}, {&snapshots[count - 1]}};
-    TH_TRY(prepare_end(&ends[0], averaging->key, &period, error));
-    TH_TRY(prepare_end(&ends[1], averaging->key, &period, error));
-    if (!period)
+    TH_TRY(prepare_end(&ends[0], averaging->key, period, error));
+    TH_TRY(prepare_end(&ends[1], averaging->key, period, error));
+    if (!*period)
         return th_refuse(error, "%s does not say how often its mean was updated; give --every",
                          snapshots[0].path);
+    return TH_OK;
+}
+
+ThStatus average_find_period(const Averaging *averaging, int64_t *period, ThError *error) {
+    Term ends[2];
+    return prepare_ends(averaging, ends, period, error);
+}
+
+ThStatus average_interval(const Averaging *averaging, int64_t period, ThError *error) {
+    Term ends[2];
+    TH_TRY(prepare_ends(averaging, ends, &period, error));
     /* A running mean is that of its last update. */
     int64_t start = ends[0].snapshot->step / period * period;
     int64_t end = ends[1].snapshot->step / period * period;
@@ -146,7 +159,8 @@ ThStatus average_interval(const Averaging *averaging, int64_t period, ThError *e
     ends[0].coefficient = (double)-start;
     ends[1].coefficient = (double)end;
     TH_TRY(write_sum(&(Sum){ends, 2, (double)(end - start)}, averaging, error));
-    message(TH_INFO, "this is the mean of the weights at steps %lld to %lld, every %lld",
-            (long long)start + period, (long long)end, (long long)period);
+    if (!averaging->is_quiet)
+        message(TH_INFO, "this is the mean of the weights at steps %lld to %lld, every %lld",
+                (long long)start + period, (long long)end, (long long)period);
     return TH_OK;
 }
