@@ -1,5 +1,5 @@
 /* The losses. Each is summed over the utterances, and reported for a frame. */
-#include "zipformer.h"
+#include "transducer.h"
 
 double warmth(Module root) {
     int64_t step = th_pass(root.scope)->steps_done + 1;
@@ -10,7 +10,9 @@ ThTensor ctc_log_probs(Module root, ThTensor frames) {
     Module m = part(root, "ctc_output");
     ThTensor logits =
         linear(part(m, "1"), drop_elements(part(m, "0"), frames, 0.1), m.z->vocab_size);
-    return th_trace(m.scope, th_log_softmax(logits));
+    ThTensor log_probs = th_trace(m.scope, th_log_softmax(logits));
+    th_output(m.scope, CTC_LOG_PROBS, log_probs);
+    return log_probs;
 }
 
 /* As icefall counts them, which is not quite the encoder's output. */
@@ -97,6 +99,9 @@ void forward(const void *self, ThScope s) {
     if (th_failed(s))
         return;
     th_metric(s, "frames", th_scalar(s, shares.frames), TH_PLAIN_SUM);
+    th_output(s, ENCODED_LENGTHS, encoded.lengths);
+    if (root.z->use_transducer)
+        add_transducer_losses(root, encoded, text, shares);
     if (root.z->use_ctc)
         add_ctc_losses(root, encoded, text, shares);
 }

@@ -1,5 +1,5 @@
 /* The plugin's options and inputs. The defaults are icefall's, and give size M. */
-#include "zipformer.h"
+#include "transcribe.h"
 
 #define SIZE "[1, 1e5]"
 #define FRAMES_OR_ALL "[-1, 1e9]"
@@ -57,6 +57,18 @@ static const ThOption options[] = {
     TH_INT(Zipformer, warm_step, 2000, "Steps until the losses have their final weights",
            .range = TH_NON_NEGATIVE),
 
+    TH_INT(Zipformer, decoder_dim, 512, "Width of the transducer's decoder", .range = SIZE),
+    TH_INT(Zipformer, joiner_dim, 512, "Width of its joiner", .range = SIZE),
+    TH_INT(Zipformer, context_size, 2, "Tokens that the decoder looks back at",
+           .range = "[1, 100]"),
+    TH_INT(Zipformer, prune_range, 5, "Places in the transcript that the joiner sees at a frame",
+           .range = "[2, 1e5]"),
+    TH_FLOAT(Zipformer, simple_loss_scale, 0.5, "Final weight of the loss that chooses them",
+             .range = TH_NON_NEGATIVE),
+    TH_FLOAT(Zipformer, lm_scale, 0.25, "Share of the decoder alone in that loss",
+             .range = TH_FRACTION),
+    TH_FLOAT(Zipformer, am_scale, 0, "Share of the encoder alone in it", .range = TH_FRACTION),
+
     TH_CHOICE(Zipformer, regularizers, "all",
               "Training-only devices: none, those that change gradients (on every pass), or all",
               .range = "none|gradient|all"),
@@ -68,6 +80,21 @@ static const ThOption options[] = {
     TH_STRINGS(Zipformer, init_modules, NULL,
                "Takes only these modules from train.init, such as encoder_embed and encoder"),
 };
+
+static const ThOption decoding_options[] = {
+    TH_CHOICE(Decoding, head, "auto", "What transcribes; auto is the transducer if there is one",
+              .range = "auto|ctc|transducer"),
+    TH_CHOICE(Decoding, search, "greedy",
+              "How, here and for the error rates of eval and validation", .range = "greedy|beam"),
+    TH_INT(Decoding, beam, 4, "Hypotheses that a beam search keeps", .range = "[1, 1000]"),
+    TH_FLOAT(Decoding, blank_penalty, 0, "Taken from the transducer's logit of the blank",
+             .range = "[-100, 100]"),
+    TH_INT(Decoding, batch_size, 1,
+           "Recordings at a time. More are faster, but padding can then change a transcript",
+           .range = "[1, 1e5]"),
+};
+
+static const char *const score_names[SCORES] = {[SCORE_WER] = "wer", [SCORE_CER] = "cer"};
 
 static ThStatus read_stacks(Zipformer *z, ThError *error) {
 #define LIST(option, field)                                                                        \
@@ -148,6 +175,11 @@ static ThStatus check_options(const Zipformer *z, ThError *error) {
                          "chunk_size and left_context_frames each need an entry, such as -1");
     if (!z->use_ctc && !z->use_transducer)
         return th_refuse(error, "the model has no head; set use_ctc or use_transducer");
+    if (z->use_transducer && z->context_size > 1 && z->decoder_dim % DECODER_GROUP != 0)
+        return th_refuse(error, "decoder_dim is %lld, but must be a multiple of %d",
+                         (long long)z->decoder_dim, DECODER_GROUP);
+    if (z->lm_scale + z->am_scale > 1)
+        return th_refuse(error, "lm_scale and am_scale add up to more than 1; lower one");
     if (z->use_cr_ctc && !z->use_ctc)
         return th_refuse(error, "use_cr_ctc needs a CTC head; set use_ctc too");
     for (int64_t i = 0; i < z->stack_count; i++)
@@ -212,4 +244,7 @@ static void inputs(const void *self, ThInputList *list) {
 TH_MODEL_PLUGIN("zipformer", Zipformer, options,
                 .summary = "icefall's Zipformer2 speech recogniser", .start = start,
                 .forward = forward, .inputs = inputs, .import_weights = import_weights,
-                .upstream_key = "model")
+                .upstream_key = "model", .predict = predict,
+                .predict_options = TH_OPTION_TABLE(Decoding, decoding_options), .score = score,
+                .score_names = {SCORES, score_names}, .report_name = "errors.tsv",
+                .report_heading = ERRORS_HEADING)

@@ -9,6 +9,7 @@
 
 enum { MOST_STACKS = 16 };
 enum { FEWEST_FRAMES = 9 }; /* of features, for the front end to give one */
+enum { DECODER_GROUP = 4 }; /* channels that the decoder's convolution mixes */
 enum { REGULARIZE_NOTHING, REGULARIZE_GRADIENTS, REGULARIZE_ALL };
 
 /* One stack's entry of each of the options' lists. */
@@ -34,6 +35,9 @@ typedef struct Zipformer {
     bool use_ctc, use_transducer, use_cr_ctc;
     double ctc_loss_scale, cr_loss_scale;
     int64_t warm_step;
+
+    int64_t decoder_dim, joiner_dim, context_size, prune_range;
+    double simple_loss_scale, lm_scale, am_scale;
 
     int64_t regularizers;
     double batch_count, batch_duration, ref_duration;
@@ -140,6 +144,11 @@ typedef struct Encoded {
 Encoded encode(Module root, ThTensor features, ThTensor feature_lens);
 
 /* ---- loss.c, weights.c ---- */
+
+/* What a pass leaves in a session for the search. */
+#define ENCODED_LENGTHS "encoded_lens"
+#define CTC_LOG_PROBS "ctc_log_probs"
+#define JOINER_FRAMES "joiner_frames"
 
 typedef struct Transcripts {
     ThTensor tokens;  /* int64 [B, U], padded with the blank, 0 */
