@@ -5,6 +5,7 @@
 #include "support/message.h"
 
 enum { GAP = 2, MOST_ROWS = 32, MOST_COLUMNS = 32 };
+enum { LEAST_MATRIX_HEIGHT = 4, MOST_MATRIX_HEIGHT = 128, MOST_MATRIX_WIDTH = 4096 };
 
 /* uint8 [samples, frames, height, width, 3], or the same without frames. */
 static bool is_rgb(const ThArray *array) {
@@ -33,6 +34,45 @@ static ThStatus write_sheet(Host *host, const ThArray *array, const char *path, 
                        (size_t)width * 3);
     ThStatus status = clip_write(host, path, &sheet, 1, error);
     memory_free(pixels);
+    return status;
+}
+
+/* float32 [samples, a, b], with one axis short enough to stand upright: spectra, or signals. */
+static bool is_matrix(const ThArray *array) {
+    const int64_t *dims = array->shape.dims;
+    return array->dtype == TH_F32 && array->shape.rank == 3 && dims[0] > 0 &&
+           th_min_int(dims[1], dims[2]) >= LEAST_MATRIX_HEIGHT &&
+           th_min_int(dims[1], dims[2]) <= MOST_MATRIX_HEIGHT;
+}
+
+/* From black for the least value through red and yellow to white. The longer axis runs across, and
+ * the shorter one upwards. */
+static ThStatus write_heat_maps(Host *host, const ThArray *array, const char *path,
+                                ThError *error) {
+    const int64_t *dims = array->shape.dims;
+    const float *values = array->data;
+    bool is_turned = dims[1] > dims[2];
+    int64_t rows = th_min_int(dims[0], MOST_ROWS), height = th_min_int(dims[1], dims[2]);
+    int64_t width = th_min_int(th_max_int(dims[1], dims[2]), MOST_MATRIX_WIDTH);
+    float least = INFINITY, most = -INFINITY;
+    for (int64_t i = 0; i < rows * dims[1] * dims[2]; i++) {
+        least = fminf(least, values[i]);
+        most = fmaxf(most, values[i]);
+    }
+    ThArray maps = {NULL, TH_U8, TH_SHAPE(rows, height, width, 3)};
+    uint8_t *pixel = maps.data = NEW(uint8_t, th_array_bytes(&maps));
+    if (!pixel)
+        return th_out_of_memory(error);
+    for (int64_t row = 0; row < rows; row++, values += dims[1] * dims[2])
+        for (int64_t y = height - 1; y >= 0; y--)
+            for (int64_t x = 0; x < width; x++) {
+                float value = values[is_turned ? x * dims[2] + y : y * dims[2] + x];
+                float heat = 3 * (value - least) / (most - least);
+                for (int channel = 0; channel < 3; channel++)
+                    *pixel++ = (uint8_t)(255 * fminf(fmaxf(heat - (float)channel, 0), 1));
+            }
+    ThStatus status = write_sheet(host, &maps, path, error);
+    memory_free(maps.data);
     return status;
 }
 
@@ -75,6 +115,9 @@ ThStatus pictures_write(Host *host, const Batch *batch, const char *stem, ThErro
         else if (is_rgb(&field->array))
             TH_TRY(write_sheet(host, &field->array,
                                path_format("%s-%s.png", stem, field->name).text, error));
+        else if (is_matrix(&field->array) && clips_can_be_written(host))
+            TH_TRY(write_heat_maps(host, &field->array,
+                                   path_format("%s-%s.png", stem, field->name).text, error));
     }
     return TH_OK;
 }

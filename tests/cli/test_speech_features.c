@@ -54,6 +54,21 @@ static void noise_is_mixed_in_at_its_ratio_and_is_not_cached(void **state) {
     assert_in_range(noisy, 35, 65);
 }
 
+static void data_draws_time_across_and_pitch_upwards(void **state) {
+    require_plugin("images");
+    write_glide("a.wav", 1, 200, 3000);
+    write_text("a.txt", "a");
+    speech_data("'path': 'a.wav', 'spec_augment': 'none'", "--output out --set train.batch_size=1");
+    trainhost_ok("inspect out/000-features.png --out picture.safetensors");
+    const ThArray *picture = tensor_named(read_tensors("picture.safetensors"), "video");
+    assert_true(th_shape_equal(&picture->shape, &TH_SHAPE(1, BINS, 100, 3)));
+    open_speech("'path': 'a.wav'");
+    for (int64_t t = 10; t < 100; t += 40)
+        assert_int_equal(
+            ((uint8_t *)picture->data)[((BINS - 1 - loudest_bin(spoken(0), t)) * 100 + t) * 3 + 1],
+            255);
+}
+
 /* ---- SpecAugment, on one utterance whose features count its frames ---- */
 
 enum { FRAMES = 1000, REAL_FRAMES = 800 };
@@ -148,6 +163,7 @@ int main(void) {
         DATASET_TEST(filter_banks_are_lhotse_s),
         DATASET_TEST(speed_changes_length_and_pitch_in_training_only),
         DATASET_TEST(noise_is_mixed_in_at_its_ratio_and_is_not_cached),
+        DATASET_TEST(data_draws_time_across_and_pitch_upwards),
         DATASET_TEST(masks_have_the_recipe_s_sizes),
         DATASET_TEST(the_warp_moves_real_frames_by_at_most_its_reach),
         DATASET_TEST(two_views_share_their_warp_but_not_their_masks),

@@ -28,6 +28,8 @@ static void characters_and_words_are_built_from_the_data(void **state) {
     open_speech("'path': 'm.jsonl', 'tokens': 'words'");
     assert_string_equal(fact("tokens"), "<blk>\n<unk>\n" MARK "ab\n" MARK "ba\n" MARK "\u00e9");
     assert_string_equal(spoken(1).tokens, "4 2 3");
+    assert_tokens(pool_copy_text(scratch_pool(), fact("tokens")), "", "3 4");
+    assert_string_equal(fact("token_kind"), "words");
 }
 
 static void validation_takes_the_tokens_and_features_of_training(void **state) {

@@ -57,7 +57,7 @@ static ThStatus settle_table(Speech *speech, const ThHost *host, Vocabulary *tra
     if (host->purpose != TH_FOR_TRAINING)
         TH_TRY(vocabulary_from_facts(trained, host, error));
     speech->table.kind = speech->tokens;
-    if (speech->vocabulary)
+    if (speech->vocabulary && (host->purpose != TH_FOR_PREDICTION || trained->count == 0))
         return read_file(speech, host, trained, error);
     if (trained->count == 0 && host->purpose != TH_FOR_PREDICTION)
         return build_from_data(speech, host, error);

@@ -31,10 +31,7 @@ ThStatus within_source(const AudioSource *source, ThStatus status, ThError *erro
                            : th_within_location(&source->location, status, error);
 }
 
-static ThStatus failure(int code, const char *what, ThError *error) {
-    return code == AVERROR(ENOMEM) ? th_out_of_memory(error) : th_refuse(error, "%s", what);
-}
-
+/* Here and below, FFmpeg's "out of memory" counts as damage: it is its answer to an absurd size. */
 static ThStatus open_format(Decoder *decoder, const char *name, ThError *error) {
     const AVInputFormat *kind = NULL;
     int code = av_probe_input_buffer(decoder->bytes.io, &kind, name, NULL, 0, 0);
@@ -45,8 +42,8 @@ static ThStatus open_format(Decoder *decoder, const char *name, ThError *error) 
     format->pb = decoder->bytes.io;
     format->flags |= AVFMT_FLAG_CUSTOM_IO;
     format->max_probe_packets = 1;
-    if (code < 0 || (code = avformat_open_input(&decoder->format, "", kind, NULL)) < 0)
-        return failure(code, "it is truncated, damaged or not in an audio format", error);
+    if (code < 0 || avformat_open_input(&decoder->format, "", kind, NULL) < 0)
+        return th_refuse(error, "it is truncated, damaged or not in an audio format");
     for (unsigned i = format->nb_streams; i-- > 0;) {
         format->streams[i]->discard = AVDISCARD_ALL;
         if (format->streams[i]->codecpar->codec_type == AVMEDIA_TYPE_AUDIO)
@@ -74,8 +71,7 @@ static ThStatus open_codec(Decoder *decoder, ThError *error) {
     codec->pkt_timebase = decoder->stream->time_base;
     if (kind->id == AV_CODEC_ID_FLAC)
         codec->err_recognition = AV_EF_CRCCHECK | AV_EF_EXPLODE;
-    int code = avcodec_open2(codec, kind, NULL);
-    return code < 0 ? failure(code, "its header is damaged", error) : TH_OK;
+    return avcodec_open2(codec, kind, NULL) < 0 ? th_refuse(error, "its header is damaged") : TH_OK;
 }
 
 static int feed(Decoder *decoder) {
@@ -85,8 +81,6 @@ static int feed(Decoder *decoder) {
         code = av_read_frame(decoder->format, decoder->packet);
     } while (code >= 0 &&
              (decoder->packet->stream_index != decoder->stream->index || !decoder->packet->size));
-    if (code == AVERROR(ENOMEM))
-        return code;
     return avcodec_send_packet(decoder->codec, code < 0 ? NULL : decoder->packet);
 }
 
@@ -102,10 +96,10 @@ static ThStatus next_frame(Decoder *decoder, ThError *error) {
             return TH_OK;
         if (code == AVERROR(EAGAIN))
             code = feed(decoder);
+        if (decoder->bytes.io->error < 0)
+            return th_refuse(error, "cannot read it: %s", av_err2str(decoder->bytes.io->error));
         if (code == AVERROR_EOF)
             return TH_OK;
-        if (code == AVERROR(ENOMEM))
-            return th_out_of_memory(error);
         decoder->met_damage |= code < 0;
     }
 }

@@ -105,15 +105,19 @@ static ThStatus sort_by_id(Table *table, ThError *error) {
 }
 
 static int64_t guess_kind(const Table *table) {
-    int64_t kind = TOKENS_CHARACTERS;
+    bool has_long = false, has_long_marked = false, has_unmarked = false;
     for (const Row *row = table->rows; row < table->rows + table->count; row++) {
-        if (is_special(row->symbol) || !row->symbol[character_length(row->symbol)])
+        if (is_special(row->symbol))
             continue;
-        if (th_starts_with(row->symbol, WORD_MARK))
-            return TOKENS_PIECES;
-        kind = TOKENS_WORDS;
+        bool is_long = row->symbol[character_length(row->symbol)] != '\0';
+        bool is_marked = th_starts_with(row->symbol, WORD_MARK);
+        has_long |= is_long;
+        has_long_marked |= is_long && is_marked;
+        has_unmarked |= !is_marked;
     }
-    return kind;
+    if (has_long_marked && has_unmarked)
+        return TOKENS_PIECES;
+    return has_long ? TOKENS_WORDS : TOKENS_CHARACTERS;
 }
 
 static bool has_symbol(const Table *table, const char *symbol) {
