@@ -52,7 +52,7 @@ static ThStatus apply_given_steps(Job *job, ThError *error) {
 
 static ThStatus choose_snapshots(Job *job, ThError *error) {
     const Arguments *arguments = job->arguments;
-    Choice choice = {.to = INT64_MAX};
+    SnapshotChoice choice = {.to = INT64_MAX};
     TH_TRY(argument_number(arguments, "--last", 1, INT32_MAX, &choice.last, error));
     TH_TRY(argument_number(arguments, "--from", 0, MOST_STEP, &choice.from, error));
     TH_TRY(argument_number(arguments, "--to", 0, MOST_STEP, &choice.to, error));

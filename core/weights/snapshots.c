@@ -131,7 +131,7 @@ void snapshots_free(Snapshots *snapshots) {
 
 /* ---- Choosing ---- */
 
-ThStatus snapshots_choose(Snapshots *snapshots, Choice choice, ThError *error) {
+ThStatus snapshots_choose(Snapshots *snapshots, SnapshotChoice choice, ThError *error) {
     sort_from(snapshots, 0);
     Snapshot *items = snapshots->list.items;
     int64_t start = 0, end = snapshots->list.count;

@@ -21,13 +21,13 @@ typedef struct Snapshots {
 ThStatus snapshots_add(Snapshots *snapshots, const char *path, bool with_retained, ThError *error);
 void snapshots_free(Snapshots *snapshots);
 
-typedef struct Choice {
+typedef struct SnapshotChoice {
     int64_t from, to; /* steps, both included */
     int64_t last;     /* how many of the newest among those; 0 for all */
-} Choice;
+} SnapshotChoice;
 
 /* Keeps the chosen ones, oldest first. Every step must be known. */
-ThStatus snapshots_choose(Snapshots *snapshots, Choice choice, ThError *error);
+ThStatus snapshots_choose(Snapshots *snapshots, SnapshotChoice choice, ThError *error);
 
 /* What a checkpoint or a file says about the running mean in it. */
 typedef struct MeanInfo {
