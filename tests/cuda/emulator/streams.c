@@ -80,6 +80,11 @@ static struct CUevent_st end_of(cudaStream_t stream) {
 static cudaError_t wait_for(struct CUevent_st point) {
     if (point.stream && point.stream->done < point.position)
         emulator_trace("wait");
+    /* CMocka catches a kernel's crash and jumps out of it. That stream can never finish. */
+    if (point.stream && point.stream->is_running) {
+        emulator_fault("the host waits for a stream whose work has crashed");
+        exit(EXIT_FAILURE);
+    }
     while (!advance(&point))
         usleep(PAUSE_MICROSECONDS);
     return answer(cudaSuccess);
