@@ -2,24 +2,20 @@
 #ifndef TESTS_CLI_TEST_SPEECH_FIXTURE_H
 #define TESTS_CLI_TEST_SPEECH_FIXTURE_H
 
+#include "support/wav.h"
 #include "test_dataset_fixture.h"
 
 enum { RATE = 8000, BINS = 20 };
 
 /* 16-bit mono at RATE: a tone that rises by `glide` Hz each second. */
 static inline void write_glide(const char *path, double seconds, double hertz, double glide) {
-    uint32_t count = (uint32_t)llround(seconds * RATE);
-    uint32_t *file = POOL_NEW(scratch_pool(), uint32_t, 12 + count / 2);
-    memcpy(file, "RIFF....WAVEfmt ....................data", 40);
-    memcpy(file + 4, (uint32_t[]){16, 1 | 1 << 16, RATE, 2 * RATE, 2 | 16 << 16}, 20);
-    file[1] = 36 + 2 * count;
-    file[10] = 2 * count;
-    for (uint32_t i = 0; i < count; i++) {
+    int64_t count = llround(seconds * RATE);
+    int16_t *samples = POOL_NEW(scratch_pool(), int16_t, count);
+    for (int64_t i = 0; i < count; i++) {
         double t = (double)i / RATE;
-        int16_t value = (int16_t)lround(8000 * sin(2 * TH_PI * (hertz + glide * t / 2) * t));
-        memcpy((char *)(file + 11) + 2 * (size_t)i, &value, 2);
+        samples[i] = (int16_t)lround(8000 * sin(2 * TH_PI * (hertz + glide * t / 2) * t));
     }
-    write_bytes(path, file, 44 + 2 * (int64_t)count);
+    write_wav(path, samples, count, RATE);
 }
 
 static inline void write_tone(const char *path, double seconds) {

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "support/eeg_mae.h"
+#include "support/zipformer.h"
 
 /* A list of the real clips, with a label or a caption each. */
 static const char *augmented_video(bool labelled) {
@@ -64,6 +65,7 @@ static ModelRun runs[] = {
     RUN(videomae_on_video),
     RUN(videomae_classifier_with_every_draw),
     RUN(tiny_eeg_mae),
+    RUN(tiny_zipformer),
     RUN(line_with_buffers_and_branches),
 };
 
