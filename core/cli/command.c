@@ -106,6 +106,20 @@ ThStatus argument_number(const Arguments *arguments, const char *flag, int64_t l
     return TH_OK;
 }
 
+ThStatus command_configure(Host *host, const Arguments *arguments, ThError *error) {
+    const Given *flags = arguments->flags.items;
+    TH_TRY(argument_number(arguments, "--threads", 1, 4096, &host->services.threads, error));
+    host->has_chosen_threads = argument(arguments, "--threads") != NULL;
+    TH_TRY(host_default_loggers(host, error));
+    for (int64_t i = 0; i < arguments->flags.count; i++)
+        if (!strcmp(flags[i].flag->name, "--set"))
+            TH_TRY(config_override(&host->config, flags[i].value, error));
+    for (int64_t i = 0; i < arguments->flags.count; i++)
+        if (!strcmp(flags[i].flag->name, "--plugin"))
+            TH_TRY(host_add_plugin(host, flags[i].value, error));
+    return host_read_settings(host, error);
+}
+
 ThStatus command_open_weights(TensorFile *file, Host *host, const Arguments *arguments,
                               ThError *error) {
     const char *path = argument(arguments, "--weights");

@@ -28,9 +28,10 @@ typedef struct Command {
     const char *summary;
     const char *inputs; /* what stands for them in the help; NULL if it takes none */
     const char *example;
-    const Flag *flags; /* ends with a zeroed entry */
-    bool uses_config;  /* takes --config, --set, --plugin and --threads */
-    bool uses_ranks;   /* takes --ranks, and joins a team */
+    const Flag *flags;      /* ends with a zeroed entry */
+    bool uses_config;       /* takes --config, --set, --plugin and --threads */
+    bool uses_ranks;        /* takes --ranks, and joins a team */
+    bool configures_itself; /* calls command_configure */
     ThStatus (*run)(Host *host, const Arguments *arguments, ThError *error);
 } Command;
 
@@ -46,6 +47,9 @@ const char *argument(const Arguments *arguments, const char *flag);
 ThStatus argument_number(const Arguments *arguments, const char *flag, int64_t least, int64_t most,
                          int64_t *number, ThError *error);
 
+/* Applies --threads, --set and --plugin to the host's config, and checks its top level. */
+ThStatus command_configure(Host *host, const Arguments *arguments, ThError *error);
+
 #define WEIGHTS_FLAGS                                                                              \
     {"--weights", "PATH", "A tensor file, a checkpoint or a run's folder; else train.init"},       \
         {"--use", "NAME", "Which weights of a folder: model, or an averager such as ema"}, {       \
@@ -58,7 +62,7 @@ ThStatus command_open_weights(TensorFile *file, Host *host, const Arguments *arg
                               ThError *error);
 
 extern const Command train_command, plan_command, eval_command, grad_command, predict_command,
-    data_command, inspect_command, plugins_command;
+    data_command, inspect_command, report_command, sync_command, plugins_command;
 extern const Command weights_list_command, weights_convert_command, weights_export_command,
     weights_average_command;
 

@@ -1,4 +1,7 @@
+#include <unistd.h>
+
 #include "cli/command.h"
+#include "history/feeds.h"
 #include "parallel/team.h"
 #include "ranks/launcher.h"
 #include "ranks/tether.h"
@@ -12,6 +15,8 @@ static const Command *const commands[] = {&train_command,
                                           &grad_command,
                                           &data_command,
                                           &inspect_command,
+                                          &report_command,
+                                          &sync_command,
                                           &weights_list_command,
                                           &weights_convert_command,
                                           &weights_export_command,
@@ -72,20 +77,6 @@ static ThStatus find_command(int count, char **words, const Command **command, i
                      hint[0] ? hint : "; see --help");
 }
 
-static ThStatus configure(Host *host, const Arguments *arguments, ThError *error) {
-    const Given *flags = arguments->flags.items;
-    TH_TRY(argument_number(arguments, "--threads", 1, 4096, &host->services.threads, error));
-    host->has_chosen_threads = argument(arguments, "--threads") != NULL;
-    TH_TRY(host_default_loggers(host, error));
-    for (int64_t i = 0; i < arguments->flags.count; i++)
-        if (!strcmp(flags[i].flag->name, "--set"))
-            TH_TRY(config_override(&host->config, flags[i].value, error));
-    for (int64_t i = 0; i < arguments->flags.count; i++)
-        if (!strcmp(flags[i].flag->name, "--plugin"))
-            TH_TRY(host_add_plugin(host, flags[i].value, error));
-    return host_read_settings(host, error);
-}
-
 /* With --ranks, this process only starts the others, unless it is one of them. */
 static ThStatus run_or_launch(const Command *command, Host *host, const Arguments *arguments,
                               char **words, ThError *error) {
@@ -103,20 +94,21 @@ static ThStatus run_or_launch(const Command *command, Host *host, const Argument
 static ThStatus run_command(const Command *command, int count, char **words, int named,
                             ThError *error) {
     Arguments arguments;
-    Host host = {0};
+    static Host host; /* a logger that never returned may still use it */
     ThStatus status = arguments_parse(&arguments, command, count - named, words + named, error);
     if (status == TH_OK && arguments.wants_help) {
         command_print_help(command);
     } else if (status == TH_OK) {
         status = host_open(&host, argument(&arguments, "--config"), error);
-        if (status == TH_OK)
-            status = configure(&host, &arguments, error);
+        if (status == TH_OK && !command->configures_itself)
+            status = command_configure(&host, &arguments, error);
         if (status == TH_OK)
             status = run_or_launch(command, &host, &arguments, words, error);
     }
     if (status != TH_OK && command->uses_ranks)
         status = team_share_failure(&host, status, error);
-    host_close(&host);
+    if (!feeds_were_abandoned())
+        host_close(&host);
     arguments_free(&arguments);
     return status;
 }
@@ -160,5 +152,10 @@ int main(int count, char **words) {
         status = th_fail(&error, "cannot write to standard output");
     if (status != TH_OK)
         message_error(&error);
-    return tether_report(status);
+    int code = tether_report(status);
+    if (feeds_were_abandoned()) { /* exit() would tear down libraries that it is still inside */
+        fflush(stdout);
+        _exit(code);
+    }
+    return code;
 }

@@ -12,6 +12,7 @@ static const struct {
     {"groups", "Each item of \"optimizer.groups\"", &group_options},
     {"validation", "The section \"validation\"", &validation_options},
     {"checkpoint", "The section \"checkpoint\"", &checkpoint_options},
+    {"log", "The section \"log\"", &log_options},
     {"parallel", "The section \"parallel\"", &parallel_options},
 };
 

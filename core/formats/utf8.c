@@ -2,23 +2,36 @@
 
 #include <stdint.h>
 
-bool is_utf8(const char *text) {
+/* Of the character that starts here; 0 if none does. */
+static int character_bytes(const char *text) {
     static const uint32_t least_code[] = {0, 0x80, 0x800, 0x10000};
-    for (const uint8_t *at = (const uint8_t *)text; *at;) {
-        uint32_t lead = *at++;
-        if (lead < 0x80)
-            continue;
-        if (lead < 0xc0 || lead >= 0xf8)
-            return false;
-        int followers = 1 + (lead >= 0xe0) + (lead >= 0xf0);
-        uint32_t code = lead & (0x3fU >> followers);
-        for (int i = 0; i < followers; i++, at++) {
-            if ((*at & 0xc0) != 0x80)
-                return false;
-            code = code << 6 | (*at & 0x3f);
-        }
-        if (code < least_code[followers] || code > 0x10ffff || (code >= 0xd800 && code < 0xe000))
-            return false;
+    const uint8_t *at = (const uint8_t *)text;
+    uint32_t lead = *at++;
+    if (lead < 0x80)
+        return 1;
+    if (lead < 0xc0 || lead >= 0xf8)
+        return 0;
+    int followers = 1 + (lead >= 0xe0) + (lead >= 0xf0);
+    uint32_t code = lead & (0x3fU >> followers);
+    for (int i = 0; i < followers; i++, at++) {
+        if ((*at & 0xc0) != 0x80)
+            return 0;
+        code = code << 6 | (*at & 0x3f);
     }
+    if (code < least_code[followers] || code > 0x10ffff || (code >= 0xd800 && code < 0xe000))
+        return 0;
+    return 1 + followers;
+}
+
+bool is_utf8(const char *text) {
+    for (int bytes; *text; text += bytes)
+        if (!(bytes = character_bytes(text)))
+            return false;
     return true;
+}
+
+void utf8_mend(char *text) {
+    for (; *text; text += character_bytes(text))
+        if (!character_bytes(text))
+            *text = '?';
 }

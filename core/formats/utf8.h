@@ -5,5 +5,7 @@
 #include <stdbool.h>
 
 bool is_utf8(const char *text);
+/* Puts a question mark for each byte that is no part of a character. */
+void utf8_mend(char *text);
 
 #endif

@@ -133,7 +133,7 @@ static ThStatus keep(ThSession *handle, const char *name, ThError *error) {
 static ThStatus output_path(const Session *session, const char *file_name, Path *path,
                             ThError *error) {
     if (!session->setup.output)
-        return th_fail(error, "`score` cannot write \"%s\"; it has a report instead", file_name);
+        return th_fail(error, "only `predict` can write a file such as \"%s\"", file_name);
     if (strchr(file_name, '/'))
         return th_fail(error, "\"%s\" is not the name of a file in the output folder", file_name);
     *path = path_format("%s/%s", session->setup.output, file_name);
@@ -183,6 +183,8 @@ static ThStatus write_kept(const Session *session, ThError *error) {
 
 static ThStatus open_samples(ThSession *handle, const char *path, int64_t *count, ThError *error) {
     Session *session = (Session *)handle;
+    if (session->setup.log) /* it would change the run's config */
+        return th_fail(error, "a preview cannot open %s; its samples are its inputs", path);
     samples_close(&session->samples);
     TH_TRY(samples_open(&session->samples, session->model->host, path, error));
     *count = session->samples.count;
@@ -207,6 +209,13 @@ static const char *sample_fact(ThSession *handle, const char *name) {
     return json_string_value(json_object_get(facts ? facts : session->model->host->facts, name));
 }
 
+static void log_item(ThSession *handle, const char *name, const char *text, const ThArray *frames,
+                     double frames_per_second) {
+    const SessionSetup *setup = &((Session *)handle)->setup;
+    if (setup->log)
+        setup->log(setup->context, name, text, frames, frames_per_second);
+}
+
 static void release_results(Store *store) {
     for (int64_t i = 0; i < store->variables.count; i++)
         device_release(store->device, store->variables.items[i]->data);
@@ -227,7 +236,7 @@ static Session *session_new(Model *model, SessionSetup setup) {
         *session = (Session){.handle = {sizeof(ThSession), setup.arguments, setup.argument_count,
                                         setup.batch != NULL, begin, run, fetch, keep, write_clip,
                                         write_array, open_samples, read_samples, sample_origin,
-                                        sample_fact, write_text, batch},
+                                        sample_fact, write_text, batch, log_item},
                              .model = model,
                              .setup = setup,
                              .results = store_new(&model->device),
@@ -252,13 +261,15 @@ void session_close(Session *session) {
 
 ThStatus session_predict(Model *model, const void *options, SessionSetup setup, ThError *error) {
     const Plugin *plugin = model->instance.plugin;
-    if (!plugin->model.predict)
+    __typeof__(plugin->model.predict) call =
+        setup.log ? plugin->model.preview : plugin->model.predict;
+    if (!call)
         return th_refuse(error, "the model %s has no predict function", plugin->name);
     Session *session = session_new(model, setup);
     if (!session)
         return th_out_of_memory(error);
     ThStatus status = th_within(
-        plugin->name, plugin->model.predict(model->instance.self, options, &session->handle, error),
+        plugin->name, call(model->instance.self, options, &session->handle, error),
         error);
     if (status == TH_OK && session->kept.fields.count)
         status = write_kept(session, error);

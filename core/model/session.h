@@ -9,11 +9,15 @@ typedef struct SessionSetup {
     const char *const *arguments;
     int64_t argument_count;
     const char *output; /* made when the first file is written */
+    /* Makes it a `preview`, which has no output folder: takes each picture, or for NULL text. */
+    void (*log)(void *context, const char *name, const char *text, const ThArray *frames,
+                double frames_per_second);
+    void *context;
 } SessionSetup;
 
 /* Reads the config's "predict" section into a new struct of the model's. */
 ThStatus session_read_options(Model *model, void **options, ThError *error);
-/* Calls `predict`, and prints the path of each file that it leaves. */
+/* Calls `predict` or `preview`, and prints the path of each file that it leaves. */
 ThStatus session_predict(Model *model, const void *options, SessionSetup setup, ThError *error);
 
 typedef struct Session Session;

@@ -9,6 +9,7 @@ enum { SECONDS_BETWEEN_LOGGED_PROGRESS = 10 };
 
 /* All guarded by stderr's own lock. */
 static bool progress_is_open;
+static Verbosity least_logged = VERBOSITY_INFO, least_printed = VERBOSITY_INFO;
 static struct {
     long long rank, rank_count;
     int file;
@@ -43,20 +44,26 @@ static void log_line(const char *prefix, const char *text, bool is_progress) {
     append_to_log(line, strlen(line));
 }
 
-static void put_line(const char *prefix, char *text, bool is_progress, bool prints) {
+static void put_line(Verbosity level, const char *prefix, char *text, bool is_progress,
+                     bool prints) {
     /* File names and captions may hold line breaks or a terminal's escape codes. */
     for (char *c = text; *c; c++)
         if ((unsigned char)*c < ' ' || *c == 0x7f)
             *c = ' ';
     flockfile(stderr);
-    log_line(prefix, text, is_progress);
-    if (prints) {
+    if (th_max_int(level, VERBOSITY_INFO) >= least_logged)
+        log_line(prefix, text, is_progress);
+    if (prints && level >= least_printed) {
         bool stays_open = is_progress && isatty(STDERR_FILENO);
         fprintf(stderr, "%s%s%s%s", progress_is_open ? "\r\033[K" : "", prefix, text,
                 stays_open ? "" : "\n");
         progress_is_open = stays_open;
     }
     funlockfile(stderr);
+}
+
+static Verbosity verbosity_of(ThLevel level) {
+    return level == TH_WARNING ? VERBOSITY_WARNING : VERBOSITY_INFO;
 }
 
 #define FORMATTED(text, format)                                                                    \
@@ -68,7 +75,8 @@ static void put_line(const char *prefix, char *text, bool is_progress, bool prin
 
 void message(ThLevel level, const char *format, ...) {
     FORMATTED(text, format);
-    put_line(level == TH_WARNING ? "warning: " : "", text, level == TH_PROGRESS, logged.rank == 0);
+    put_line(verbosity_of(level), level == TH_WARNING ? "warning: " : "", text,
+             level == TH_PROGRESS, logged.rank == 0);
 }
 
 void message_of_rank(ThLevel level, const char *format, ...) {
@@ -77,19 +85,26 @@ void message_of_rank(ThLevel level, const char *format, ...) {
     int length = snprintf(prefix, sizeof prefix, "%s", level == TH_WARNING ? "warning: " : "");
     if (logged.rank_count > 1)
         snprintf(prefix + length, sizeof prefix - (size_t)length, "rank %lld: ", logged.rank);
-    put_line(prefix, text, false, true);
+    put_line(verbosity_of(level), prefix, text, false, true);
 }
 
 void message_log(const char *format, ...) {
     FORMATTED(text, format);
-    put_line("", text, false, false);
+    put_line(VERBOSITY_DEBUG, "", text, false, logged.rank == 0);
 }
 
 void message_error(const ThError *error) {
     ThError copy = *error;
     message_end_progress();
     if (copy.message[0])
-        put_line("trainhost: ", copy.message, false, true);
+        put_line(VERBOSITY_ERROR, "trainhost: ", copy.message, false, true);
+}
+
+void message_configure(Verbosity verbosity, bool uses_console) {
+    flockfile(stderr);
+    least_logged = verbosity;
+    least_printed = uses_console ? verbosity : VERBOSITY_ERROR;
+    funlockfile(stderr);
 }
 
 void message_set_rank(int64_t rank, int64_t rank_count) {

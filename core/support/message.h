@@ -15,6 +15,16 @@ void message_error(const ThError *error);
 /* Leaves the last TH_PROGRESS line standing. */
 void message_end_progress(void);
 
+/* The least that is logged and printed. With DEBUG, what is for the log alone is printed too. */
+typedef enum Verbosity {
+    VERBOSITY_DEBUG,
+    VERBOSITY_INFO,
+    VERBOSITY_WARNING,
+    VERBOSITY_ERROR
+} Verbosity;
+
+/* Without `uses_console`, only errors are printed. */
+void message_configure(Verbosity verbosity, bool uses_console);
 void message_set_rank(int64_t rank, int64_t rank_count);
 /* Appends all messages to this file, those so far included, until the process ends. */
 ThStatus message_open_log(const char *path, ThError *error);

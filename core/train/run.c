@@ -18,7 +18,6 @@ static ThStatus take_step(Run *run, ThError *error) {
 
 static void report_profile(Run *run) {
     ThError error = {"it takes two steps or more"};
-    message_end_progress();
     if (!run->profile.steps ||
         profile_report(&run->profile, path_format("%s/profile.json", run->output).text, &error) !=
             TH_OK)
@@ -42,8 +41,6 @@ static ThStatus take_steps(Run *run, ThError *error) {
         TH_TRY(take_step(run, error));
         goes_on = !trainer->consensus.is_time_up;
     }
-    if (run->request.profiles && trainer->team->rank == 0)
-        report_profile(run);
     return TH_OK;
 }
 
@@ -60,11 +57,18 @@ static void save_after_failure(Trainer *trainer) {
         message(TH_WARNING, "%s", error.message);
 }
 
+/* After the last checkpoint, which must not wait for a logger, and before the last words. */
+static void finish_journal(Run *run, ThOutcome outcome) {
+    journal_finish(&run->trainer.journal, &run->trainer.settings, outcome);
+    if (run->request.profiles && run->trainer.team->rank == 0 && outcome != TH_RUN_FAILED)
+        report_profile(run);
+}
+
 static ThStatus end_early(Run *run, ThError *error) {
     long long step = run->trainer.progress.steps_done;
     int signal = run->trainer.consensus.signal;
     TH_TRY(save_now(&run->trainer, error));
-    message_end_progress();
+    finish_journal(run, TH_RUN_INTERRUPTED);
     if (signal) {
         th_set_error(error,
                      "%s: stopped and saved at step %lld; the same command goes on from there",
@@ -86,7 +90,7 @@ static ThStatus finish(Run *run, ThError *error) {
     ThStatus status = save_now(&run->trainer, error);
     ThStatus of_weights =
         save_final_weights(&run->trainer, status == TH_OK, status == TH_OK ? error : &second);
-    message_end_progress();
+    finish_journal(run, status == TH_OK && of_weights == TH_OK ? TH_RUN_FINISHED : TH_RUN_FAILED);
     if (of_weights == TH_OK && run->trainer.team->rank == 0)
         printf("%s/model.safetensors\n", run->output);
     return status == TH_OK ? of_weights : status;
@@ -122,6 +126,7 @@ ThStatus train(Host *host, RunRequest request, ThError *error) {
     Run run = {.request = request, .output = host->services.output};
     Team team;
     ThStatus status = carry_out(&run, host, &team, error);
+    finish_journal(&run, TH_RUN_FAILED); /* if nothing else has */
     trainer_close(&run.trainer);
     origin_free(&run.origin);
     profile_free(&run.profile);

@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "model/weights.h"
+#include "support/message.h"
 
 #define COUNT_RANGE "[1, 1e12]"
 
@@ -129,6 +130,22 @@ static const ThOption checkpoint[] = {
 };
 const ThOptionTable checkpoint_options = TH_OPTION_TABLE(CheckpointSettings, checkpoint);
 
+static const ThOption logging[] = {
+    TH_CHOICE(LogSettings, level, "info", "The least that a message must be to be shown and logged",
+              .range = "debug|info|warning|error"),
+    TH_FLAG(LogSettings, console, true, "Shows messages on standard error; errors always are"),
+    TH_INT(LogSettings, samples_every, 500,
+           "Steps between the model's pictures or texts; 0 for none", .range = "[0, 1e12]"),
+    TH_INT(LogSettings, samples, 4, "The most samples in those", .range = "[1, 100]"),
+    TH_CHOICE(LogSettings, watch, "off", "Logs a histogram of each such tensor",
+              .range = "off|parameters|gradients|all"),
+    TH_INT(LogSettings, watch_every, 1000, "Steps between histograms", .range = COUNT_RANGE),
+    TH_FLOAT(LogSettings, wait_seconds, 30,
+             "How long the end of a run waits for a logger that is behind", .range = TH_POSITIVE),
+    TH_FLAG(LogSettings, report, true, "Writes report.html when training ends or stops"),
+};
+const ThOptionTable log_options = TH_OPTION_TABLE(LogSettings, logging);
+
 static ThStatus read_validation(Host *host, ValidationSettings *settings, ThError *error) {
     static const char *const other_keys[] = {"dataset", NULL};
     Section section = {&host->config, NULL, "validation", other_keys};
@@ -178,11 +195,14 @@ static ThStatus parse_bytes(const char *text, int64_t *bytes, ThError *error) {
     return TH_OK;
 }
 
-/* A limit may be a plain number, and recomputation a boolean. */
+/* A limit may be a plain number, and recomputation and watching booleans. */
 static ThStatus accept_other_spellings(Config *config, ThError *error) {
     json_t *section = json_object_get(config->root, "train");
     const json_t *limit = json_object_get(section, "memory_limit"),
                  *recompute = json_object_get(section, "recompute");
+    const json_t *watch = json_object_get(json_object_get(config->root, "log"), "watch");
+    if (json_is_boolean(watch))
+        TH_TRY(config_set_text(config, "log.watch", json_is_true(watch) ? "all" : "off", error));
     if (json_is_number(limit))
         TH_TRY(config_set_text(config, "train.memory_limit", json_brief(limit).text, error));
     if (json_is_boolean(recompute))
@@ -203,8 +223,11 @@ ThStatus settings_read(Host *host, TrainSettings *settings, ThError *error) {
     *settings = (TrainSettings){.ranks = host->services.rank_count};
     TH_TRY(settle_length(&host->config, error));
     TH_TRY(accept_other_spellings(&host->config, error));
+    TH_TRY(options_bind(&host->config, "log", &log_options, &settings->log, &host->pool, error));
+    message_configure((Verbosity)settings->log.level, settings->log.console);
     TH_TRY(options_bind(&host->config, "train", &train_options, settings, &host->pool, error));
     TH_TRY(options_bind(&host->config, "parallel", &parallel_options, &given, &host->pool, error));
+    settings->timeout = given.timeout;
     settings->sharding = (ShardingSettings){given.strategy, given.group_size, given.bucket_mb};
     TH_TRY(options_bind(&host->config, "checkpoint", &checkpoint_options, &settings->checkpoint,
                         &host->pool, error));

@@ -1,4 +1,4 @@
-/* The config's sections that the host reads itself: train, parallel, validation, checkpoint. */
+/* The sections that the host reads itself: train, parallel, validation, checkpoint, log. */
 #ifndef CORE_TRAIN_SETTINGS_H
 #define CORE_TRAIN_SETTINGS_H
 
@@ -24,6 +24,17 @@ typedef struct CheckpointSettings {
 } CheckpointSettings;
 
 enum { BEST_IS_LOWEST, BEST_IS_HIGHEST };
+
+typedef struct LogSettings {
+    int64_t level; /* a Verbosity */
+    bool console;
+    int64_t samples_every, samples;
+    int64_t watch, watch_every;
+    double wait_seconds;
+    bool report;
+} LogSettings;
+
+enum { WATCH_OFF, WATCH_PARAMETERS = 1, WATCH_GRADIENTS = 2 }; /* "all" has both bits */
 
 typedef struct TrainSettings {
     int64_t steps, epochs, steps_per_epoch; /* each may be TH_UNSET_INT */
@@ -51,9 +62,12 @@ typedef struct TrainSettings {
     int64_t ranks;
     ValidationSettings validation;
     CheckpointSettings checkpoint;
+    LogSettings log;
+    double timeout; /* of the ranks */
 } TrainSettings;
 
-extern const ThOptionTable train_options, parallel_options, validation_options, checkpoint_options;
+extern const ThOptionTable train_options, parallel_options, validation_options, checkpoint_options,
+    log_options;
 
 /* team_join, with the config's time-out. It comes before settings_read. */
 ThStatus settings_join_team(Host *host, Team *team, ThError *error);

@@ -79,7 +79,6 @@ ThStatus trainer_open(Trainer *trainer, Host *host, Team *team, bool has_data, T
                          .saved_step = -1,
                          .saved_best.step = -1};
     Model *model = &trainer->model;
-    void *predict_options; /* a mistake there should show now, not after the run */
 
     TH_TRY(settings_read(host, &trainer->settings, error));
     trainer->position.loss_scale = trainer->settings.loss_scale;
@@ -88,7 +87,7 @@ ThStatus trainer_open(Trainer *trainer, Host *host, Team *team, bool has_data, T
     trainer->batches[0] = batch_new();
     TH_TRY(open_model(trainer, has_data, error));
     trainer->progress = settings_progress(&trainer->settings, &trainer->source);
-    TH_TRY(session_read_options(model, &predict_options, error));
+    TH_TRY(session_read_options(model, &trainer->predict_options, error));
     TH_TRY(optimizer_open(&trainer->optimizer, model, error));
     TH_TRY(model_declare_gradients(model, error));
     /* Gradient hooks may declare buffer updates, which the averagers must know of. */

@@ -186,8 +186,12 @@ static ThStatus take_folder(Run *run, ThError *error) {
     TH_TRY(origin_clear_folder(&run->origin, run->output, run->request.overwrite, error));
     TH_TRY(write_config(run, error));
     Path earlier = path_folder(checkpoint->folder.text);
-    return journal_open(&trainer->journal, &trainer->progress, saved_part(run, "journal"),
-                        checkpoint->root ? earlier.text : NULL, error);
+    JournalStart start = {&trainer->progress, saved_part(run, "journal"),
+                          run->origin.is_own ? run->output
+                          : checkpoint->root ? earlier.text
+                                             : NULL,
+                          run->budget.peak, trainer->model.device.name};
+    return journal_open(&trainer->journal, &trainer->settings.log, start, error);
 }
 
 static void announce(const Run *run) {

@@ -191,6 +191,8 @@ static ThStatus finish_step(Trainer *trainer, const StepResult *step, ThError *e
         trainer->is_torn = trainer->averages.is_lent;
     }
     if (status == TH_OK)
+        status = preview_step(trainer, error);
+    if (status == TH_OK)
         status = trainer_confer(trainer, error);
     bool should_save = status == TH_OK && saving_is_due(trainer);
     journal_send_row(&trainer->journal, progress);
@@ -218,6 +220,7 @@ static ThStatus run_step(Trainer *trainer, ThError *error) {
             "step %lld is skipped: its gradient is not finite; train.check_finite would say where",
             (long long)trainer->progress.steps_done + 1);
 
+    TH_TRY(watch_step(trainer, step.loss_scale, error));
     trainer->is_torn = true;
     if (!step.is_skipped)
         TH_TRY(update_weights(trainer, &step, error));

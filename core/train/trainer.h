@@ -34,6 +34,7 @@ typedef struct Trainer {
     TrainSettings settings;
     Source source;
     Model model;
+    void *predict_options;
     Optimizer optimizer;
     Averages averages;
     Journal journal;
@@ -46,6 +47,7 @@ typedef struct Trainer {
     double launched_at;
     Consensus consensus;
     bool is_torn; /* a failure left a state that should not become a checkpoint */
+    bool has_preview_failed, has_picture_failed; /* each is said once */
     Loader loader;
     Batch *batches; /* of one step; before training, the first holds one to plan with */
 
@@ -71,6 +73,13 @@ void trainer_close(Trainer *trainer);
 /* All ranks. Sets `consensus`, as each step does at its end. */
 ThStatus trainer_confer(Trainer *trainer, ThError *error);
 ThStatus trainer_step(Trainer *trainer, ThError *error);
+
+/* ---- watch.c and preview.c. All ranks. They attach to the journal's row, if it is time ---- */
+
+/* Histograms, once the step's gradients are complete. */
+ThStatus watch_step(Trainer *trainer, double loss_scale, ThError *error);
+/* The model's pictures and texts, once the step is counted. Fails only if the team does. */
+ThStatus preview_step(Trainer *trainer, ThError *error);
 
 /* ---- state.c ---- */
 

@@ -9,13 +9,12 @@ enum { FULL_COLUMNS = 115 }; /* what a bar with every label takes */
 typedef struct Console {
     int64_t every, smoothing;
     const ThHost *host;
-    int64_t total_steps;
+    int64_t total_steps, shown_steps; /* the second by earlier processes */
     bool is_terminal;
     double steps;                             /* that this process has seen */
     double loss_sum, loss_count;              /* over the whole run */
     double loss, step_seconds, samples, wait; /* smoothed; the last two are for one step */
     double elapsed, shown_at, epoch_shown_at;
-    char saved[64];
 } Console;
 
 static const ThOption options[] = {
@@ -46,24 +45,13 @@ static ThStatus start(void *self, const ThHost *host, ThError *error) {
     return TH_OK;
 }
 
-static ThStatus open_run(void *self, const ThRunInfo *run, ThError *error) {
+/* The mean loss is that of the whole run, so it reads all of it. */
+static ThStatus open_run(void *self, const ThRunInfo *run, int64_t *last_step, ThError *error) {
     Console *console = self;
-    char *rest;
     (void)error;
     console->total_steps = run->total_steps;
-    if (run->saved) {
-        console->loss_sum = strtod(run->saved, &rest);
-        console->loss_count = strtod(rest, NULL);
-    }
-    return TH_OK;
-}
-
-static ThStatus save(void *self, const char **state, ThError *error) {
-    Console *console = self;
-    (void)error;
-    snprintf(console->saved, sizeof console->saved, "%.17g %.17g", console->loss_sum,
-             console->loss_count);
-    *state = console->saved;
+    console->shown_steps = run->is_replay ? 0 : run->steps_done;
+    *last_step = 0;
     return TH_OK;
 }
 
@@ -74,8 +62,6 @@ static void absorb(Console *console, const ThRecord *record) {
         console->elapsed = console->shown_at = console->epoch_shown_at = elapsed - 1e-6;
     double seconds = elapsed - console->elapsed;
     double share = 1 / fmin(++console->steps, (double)console->smoothing);
-    console->loss_sum += loss;
-    console->loss_count++;
     console->loss += share * (loss - console->loss);
     console->step_seconds += share * (seconds - console->step_seconds);
     console->samples += share * (speed * seconds - console->samples);
@@ -91,15 +77,12 @@ static void append_duration(Line *line, double seconds) {
         append(line, "%lld:%02lld", whole / 60, whole % 60);
 }
 
-/* Those of training or of validation. Both follow the host's, which end with data_wait. */
+/* Those of training or of validation. */
 static void append_figures(Line *line, const ThRecord *record, bool of_validation) {
-    bool is_models = false;
-    for (const ThScalar *scalar = record->scalars; scalar < record->scalars + record->count;
-         scalar++) {
-        if (is_models && scalar->present && !strncmp(scalar->name, "val_", 4) == of_validation)
+    for (const ThScalar *scalar = record->scalars + record->host_count;
+         scalar < record->scalars + record->count; scalar++)
+        if (scalar->present && !strncmp(scalar->name, "val_", 4) == of_validation)
             append(line, "  %s %.4g", scalar->name, scalar->value);
-        is_models |= !strcmp(scalar->name, "data_wait");
-    }
 }
 
 static Line describe_step(const Console *console, const ThRecord *record) {
@@ -182,13 +165,18 @@ static void log_epoch(Console *console, const ThRecord *record) {
 }
 
 static ThStatus log_record(void *self, const ThRecord *record, ThError *error) {
+    Console *console = self;
     (void)error;
-    if (record->kind == TH_RECORD_STEP)
-        log_step(self, record);
-    else if (record->kind == TH_RECORD_EPOCH)
-        log_epoch(self, record);
+    console->loss_sum += th_record_value(record, "loss");
+    console->loss_count++;
+    if (record->step <= console->shown_steps)
+        return TH_OK;
+    log_step(console, record);
+    ThRecord epoch = th_record_epoch(record);
+    if (epoch.scalars)
+        log_epoch(console, &epoch);
     return TH_OK;
 }
 
 TH_LOGGER_PLUGIN("console", Console, options, .summary = "Shows progress on standard error",
-                 .start = start, .open = open_run, .log = log_record, .save = save)
+                 .start = start, .open = open_run, .log = log_record)

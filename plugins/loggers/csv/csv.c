@@ -15,31 +15,26 @@ static const ThOption options[] = {
 static ThStatus start(void *self, const ThHost *host, ThError *error) {
     Csv *csv = self;
     csv->host = host;
-    if (!csv->file[0] || !csv->epoch_file[0] || strchr(csv->file, '/') ||
-        strchr(csv->epoch_file, '/') || !strcmp(csv->file, csv->epoch_file))
-        return th_refuse(error,
-                         "file and epoch_file must be two different names, without a folder");
+    TH_TRY(th_check_log_file("file", csv->file, error));
+    TH_TRY(th_check_log_file("epoch_file", csv->epoch_file, error));
+    if (!strcmp(csv->file, csv->epoch_file))
+        return th_refuse(error, "file and epoch_file must be two different names");
     return TH_OK;
 }
 
-static ThStatus open_tables(void *self, const ThRunInfo *run, ThError *error) {
+static ThStatus open_tables(void *self, const ThRunInfo *run, int64_t *last_step, ThError *error) {
     Csv *csv = self;
-    TH_TRY(table_open(&csv->steps, csv->host->output, csv->file, run, error));
-    return table_open(&csv->epochs, csv->host->output, csv->epoch_file, run, error);
+    TH_TRY(table_open(&csv->steps, csv->host->output, csv->file, run->valid_steps, error));
+    TH_TRY(table_open(&csv->epochs, csv->host->output, csv->epoch_file, run->valid_steps, error));
+    *last_step = th_min_int(csv->steps.last_step, csv->epochs.last_step);
+    return TH_OK;
 }
 
 static ThStatus log_record(void *self, const ThRecord *record, ThError *error) {
     Csv *csv = self;
-    if (record->kind == TH_RECORD_STEP)
-        return table_write(&csv->steps, record, error);
-    return record->kind == TH_RECORD_EPOCH ? table_write(&csv->epochs, record, error) : TH_OK;
-}
-
-static ThStatus save(void *self, const char **state, ThError *error) {
-    Csv *csv = self;
-    (void)state;
-    TH_TRY(table_make_durable(&csv->steps, error));
-    return table_make_durable(&csv->epochs, error);
+    ThRecord epoch = th_record_epoch(record);
+    TH_TRY(table_write(&csv->steps, record, error));
+    return epoch.scalars ? table_write(&csv->epochs, &epoch, error) : TH_OK;
 }
 
 static void stop(void *self) {
@@ -49,4 +44,4 @@ static void stop(void *self) {
 }
 
 TH_LOGGER_PLUGIN("csv", Csv, options, .summary = "Writes metrics.csv and epochs.csv",
-                 .start = start, .stop = stop, .open = open_tables, .log = log_record, .save = save)
+                 .start = start, .stop = stop, .open = open_tables, .log = log_record)

@@ -7,7 +7,18 @@ static ThStatus cannot(const char *verb, const char *path, ThError *error) {
     return th_fail(error, "cannot %s %s: %s", verb, path, strerror(errno));
 }
 
+static ThStatus flush(const Table *table, ThError *error) {
+    return fflush(table->file) == 0 && !ferror(table->file) ? TH_OK
+                                                            : cannot("write", table->path, error);
+}
+
 /* ---- The header ---- */
+
+/* A spreadsheet would run a cell that starts with one of the first six. Such a name is written
+ * after an apostrophe, and so is one that starts with an apostrophe itself. */
+static bool needs_guard(const char *name) {
+    return name[0] && strchr("=+-@\t\r'", name[0]);
+}
 
 static ThStatus add_column(Table *table, const char *name, ThError *error) {
     char **columns = realloc(table->columns, (size_t)(table->column_count + 1) * sizeof *columns);
@@ -21,14 +32,14 @@ static ThStatus add_column(Table *table, const char *name, ThError *error) {
 
 /* The first line, without its first cell. A table that has no whole line has no columns. */
 static ThStatus read_header(Table *table, FILE *file, ThError *error) {
-    char name[1024];
+    char name[PATH_MAX + 2];
     size_t length = 0;
     bool is_quoted = false, is_first = true;
     for (int c = fgetc(file), last = 0; c != EOF; last = c, c = fgetc(file)) {
         is_quoted ^= c == '"';
         if (!is_quoted && (c == ',' || c == '\n')) {
             name[length] = '\0';
-            TH_TRY(is_first ? TH_OK : add_column(table, name, error));
+            TH_TRY(is_first ? TH_OK : add_column(table, name + (name[0] == '\''), error));
             if (c == '\n')
                 break;
             length = 0;
@@ -45,7 +56,7 @@ static void write_header(const Table *table, FILE *file) {
     fputs("step", file);
     for (int64_t i = 0; i < table->column_count; i++) {
         const char *name = table->columns[i], *quote = strpbrk(name, ",\"\r\n") ? "\"" : "";
-        fprintf(file, ",%s", quote);
+        fprintf(file, ",%s%s", quote, needs_guard(name) ? "'" : "");
         for (; *name; name++)
             fprintf(file, *name == '"' ? "%c\"" : "%c", *name);
         fputs(quote, file);
@@ -55,13 +66,15 @@ static void write_header(const Table *table, FILE *file) {
 
 /* ---- Rewriting ---- */
 
-/* A row that a kill cut short has no line end, and is dropped. */
-static void copy_rows(const Table *table, FILE *from, int64_t last_step) {
+/* A row that a kill cut short has no line end, and is dropped; so is all from one that a power cut
+ * left without a step. */
+static void copy_rows(Table *table, FILE *from, int64_t last_step) {
     char *line = NULL;
     size_t room = 0;
     for (ssize_t length; (length = getline(&line, &room, from)) > 0 && line[length - 1] == '\n' &&
-                         strtoll(line, NULL, 10) <= last_step;) {
+                         strtoll(line, NULL, 10) > 0 && strtoll(line, NULL, 10) <= last_step;) {
         int64_t cells = 0;
+        table->last_step = strtoll(line, NULL, 10);
         line[strcspn(line, "\r\n")] = '\0';
         for (const char *c = line; *c; c++)
             cells += *c == ',';
@@ -86,7 +99,9 @@ static ThStatus rewrite(Table *table, FILE *rows, int64_t last_step, ThError *er
     if (rows)
         copy_rows(table, rows, last_step);
     ThStatus status = rows && ferror(rows) ? cannot("read the rows for", table->path, error)
-                                           : table_make_durable(table, error);
+                                           : flush(table, error);
+    if (status == TH_OK && rows && fdatasync(fileno(table->file)) != 0)
+        status = cannot("write", table->path, error);
     if (status == TH_OK && rename(aside, table->path) != 0)
         status = cannot("write", table->path, error);
     if (status != TH_OK)
@@ -94,12 +109,13 @@ static ThStatus rewrite(Table *table, FILE *rows, int64_t last_step, ThError *er
     return status;
 }
 
-/* Takes the rows of the table at `path`, if there is one, and its columns go to `columns_to`. */
-static ThStatus rewrite_from(Table *table, const char *path, Table *columns_to, int64_t last_step,
-                             ThError *error) {
-    FILE *rows = fopen(path, "re");
+/* Takes the rows of the file, if there is one, and its columns go to `columns_to`. */
+static ThStatus rewrite_keeping(Table *table, Table *columns_to, int64_t last_step,
+                                ThError *error) {
+    FILE *rows = fopen(table->path, "re");
     if (!rows)
-        return errno == ENOENT ? rewrite(table, NULL, 0, error) : cannot("read", path, error);
+        return errno == ENOENT ? rewrite(table, NULL, 0, error)
+                               : cannot("read", table->path, error);
     ThStatus status = read_header(columns_to, rows, error);
     if (status == TH_OK)
         status = rewrite(table, rows, last_step, error);
@@ -107,54 +123,63 @@ static ThStatus rewrite_from(Table *table, const char *path, Table *columns_to, 
     return status;
 }
 
-ThStatus table_open(Table *table, const char *folder, const char *name, const ThRunInfo *run,
+ThStatus table_open(Table *table, const char *folder, const char *name, int64_t valid_steps,
                     ThError *error) {
-    char earlier[PATH_MAX];
     snprintf(table->path, sizeof table->path, "%s/%s", folder, name);
-    if (!run->earlier_output)
-        return rewrite(table, NULL, 0, error);
-    snprintf(earlier, sizeof earlier, "%s/%s", run->earlier_output, name);
-    return rewrite_from(table, earlier, table, run->steps_done, error);
+    return valid_steps ? rewrite_keeping(table, table, valid_steps, error)
+                       : rewrite(table, NULL, 0, error);
 }
 
 /* ---- Rows ---- */
 
+/* Columns are mostly in the record's order, so the search starts at `likely`. -1 if it has none. */
+static int64_t find_column(const Table *table, const char *name, int64_t likely) {
+    for (int64_t i = 0; i < table->column_count; i++) {
+        int64_t at = (likely + i) % table->column_count;
+        if (!strcmp(table->columns[at], name))
+            return at;
+    }
+    return -1;
+}
+
 static ThStatus make_room_for(Table *table, const ThRecord *record, ThError *error) {
     int64_t had = table->column_count;
-    for (int64_t i = 0; i < record->count; i++) {
-        int64_t at = 0;
-        while (at < table->column_count && strcmp(table->columns[at], record->scalars[i].name) != 0)
-            at++;
-        if (at == table->column_count)
+    for (int64_t i = 0; i < record->count; i++)
+        if (find_column(table, record->scalars[i].name, i) < 0)
             TH_TRY(add_column(table, record->scalars[i].name, error));
-    }
     if (table->column_count == had)
         return TH_OK;
     Table old = {0};
-    ThStatus status = rewrite_from(table, table->path, &old, INT64_MAX, error);
+    ThStatus status = rewrite_keeping(table, &old, INT64_MAX, error);
     table_close(&old);
     return status;
 }
 
+static const ThScalar *find_scalar(const ThRecord *record, const char *name, int64_t likely) {
+    for (int64_t i = 0; i < record->count; i++) {
+        const ThScalar *scalar = &record->scalars[(likely + i) % record->count];
+        if (!strcmp(scalar->name, name))
+            return scalar;
+    }
+    return NULL;
+}
+
 ThStatus table_write(Table *table, const ThRecord *record, ThError *error) {
+    if (record->step <= table->last_step)
+        return TH_OK;
     TH_TRY(make_room_for(table, record, error));
     fprintf(table->file, "%lld", (long long)record->step);
     for (int64_t column = 0; column < table->column_count; column++) {
+        const ThScalar *scalar = find_scalar(record, table->columns[column], column);
         fputc(',', table->file);
-        for (const ThScalar *scalar = record->scalars; scalar < record->scalars + record->count;
-             scalar++)
-            if (scalar->present && !strcmp(scalar->name, table->columns[column]))
-                fprintf(table->file, "%.9g",
-                        isnan(scalar->value) ? NAN : scalar->value); /* never "-nan" */
+        if (scalar && scalar->present)
+            fprintf(table->file, "%.9g",
+                    isnan(scalar->value) ? NAN : scalar->value); /* no "-nan" */
     }
     fputc('\n', table->file);
-    return fflush(table->file) == 0 ? TH_OK : cannot("write", table->path, error);
-}
-
-ThStatus table_make_durable(Table *table, ThError *error) {
-    if (fflush(table->file) != 0 || ferror(table->file) || fdatasync(fileno(table->file)) != 0)
-        return cannot("write", table->path, error);
-    return TH_OK;
+    table->last_step = record->step;
+    /* Row by row, so that a reader of a run under way never meets half of one. */
+    return flush(table, error);
 }
 
 void table_close(Table *table) {

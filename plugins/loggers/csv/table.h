@@ -10,14 +10,15 @@ typedef struct Table {
     FILE *file;
     char **columns; /* after "step" */
     int64_t column_count;
+    int64_t last_step; /* of its rows, or 0 */
 } Table;
 
-/* A resumed run keeps its earlier rows up to the step that it goes on from, and their columns. */
-ThStatus table_open(Table *table, const char *folder, const char *name, const ThRunInfo *run,
+/* Keeps the rows up to `valid_steps`, and with any of those their columns. */
+ThStatus table_open(Table *table, const char *folder, const char *name, int64_t valid_steps,
                     ThError *error);
-/* A name that has no column yet gets one, empty in the earlier rows. */
+/* A name that has no column yet gets one, empty in the earlier rows. A step that the table
+ * has is passed over. */
 ThStatus table_write(Table *table, const ThRecord *record, ThError *error);
-ThStatus table_make_durable(Table *table, ThError *error);
 void table_close(Table *table);
 
 #endif

@@ -154,5 +154,6 @@ ThStatus sample_clips(const Request *request, ThSession *session, ThError *error
 enum { SAMPLING_OPTIONS = 16 };
 extern const ThOption sampling_options[SAMPLING_OPTIONS];
 ThStatus predict(const void *self, const void *options, ThSession *session, ThError *error);
+ThStatus preview(const void *self, const void *options, ThSession *session, ThError *error);
 
 #endif

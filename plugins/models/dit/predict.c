@@ -1,7 +1,9 @@
-/* `trainhost predict`: from prompts to clip files, or from text features to latents. */
+/* `trainhost predict`: from prompts to clip files, or from text features to latents; and the
+ * samples that are logged during training. */
 #include "dit.h"
 
 enum { VAE_SCALE = 8 }; /* image pixels to a side of a latent pixel */
+enum { MOST_PREVIEWS = 100 };
 enum { FORMAT_GIF, FORMAT_MP4, FORMAT_TENSOR };
 
 #define SIZE "[1, 65536]"
@@ -92,21 +94,22 @@ static void name_file(char *name, size_t size, int64_t number, const char *promp
     snprintf(name + length, size - length, ".%s", ending);
 }
 
+static double frame_rate(const Request *request) {
+    return isnan(request->settings->fps) ? th_fact_number(request->dit->host, "frames_per_second", 8)
+                                         : request->settings->fps;
+}
+
 static ThStatus write_files(const Request *request, ThSession *session, int64_t first,
                             ThError *error) {
     const Sampling *settings = request->settings;
-    double fps = isnan(settings->fps) ? th_fact_number(request->dit->host, "frames_per_second", 8)
-                                      : settings->fps;
     ThArray all;
     TH_TRY(th_fetch(session, "video", &all, error));
-    ThArray clip = {all.data, TH_U8,
-                    TH_SHAPE(all.shape.dims[1], all.shape.dims[2], all.shape.dims[3], 3)};
     for (int64_t i = 0; i < all.shape.dims[0]; i++) {
         char name[96];
         name_file(name, sizeof name, first + i, request->captions[i],
                   settings->format == FORMAT_GIF ? "gif" : "mp4");
-        clip.data = (uint8_t *)all.data + i * th_array_bytes(&clip);
-        TH_TRY(th_write_clip(session, name, &clip, fps, error));
+        ThArray clip = th_array_row(&all, i);
+        TH_TRY(th_write_clip(session, name, &clip, frame_rate(request), error));
     }
     return TH_OK;
 }
@@ -161,4 +164,39 @@ ThStatus predict(const void *self, const void *options, ThSession *session, ThEr
         return th_refuse(error, "this model reads prompts, not --batch: give them after the "
                                 "options, or as predict.prompts");
     return from_prompts(request, prompts, name, session, error);
+}
+
+/* ---- During training ---- */
+
+/* The first of predict.prompts, or else the samples' captions. Gives their number. */
+static int64_t choose_prompts(ThStrings given, const ThArray *text, const char **prompts) {
+    int64_t count = th_min_int(text->shape.dims[0], MOST_PREVIEWS);
+    count = given.count ? th_min_int(given.count, count) : count;
+    for (int64_t i = 0; i < count; i++) {
+        ThArray caption = th_array_row(text, i);
+        bool is_ended = memchr(caption.data, 0, (size_t)th_array_bytes(&caption)) != NULL;
+        prompts[i] = given.count ? given.items[i] : is_ended ? caption.data : "";
+    }
+    return count;
+}
+
+/* Latents are no pictures, and text features give no prompt to sample from. */
+ThStatus preview(const void *self, const void *options, ThSession *session, ThError *error) {
+    const char *prompts[MOST_PREVIEWS];
+    const ThArray *text = th_batch_field(session, "text");
+    Request request = {self, options, .captions = prompts, .draws = "preview"};
+    if (request.dit->vision != VISION_PIXELS || request.dit->text != TEXT_CAPTIONS || !text)
+        return TH_OK;
+    ThArray all;
+    TH_TRY(latent_shape(request.dit, request.settings, &request.shape, error));
+    request.shape.dims[0] = choose_prompts(request.settings->prompts, text, prompts);
+    TH_TRY(sample_clips(&request, session, error));
+    TH_TRY(decode(&request, session, "video", false, error));
+    TH_TRY(th_fetch(session, "video", &all, error));
+    for (int64_t i = 0; i < request.shape.dims[0]; i++) {
+        ThArray clip = th_array_row(&all, i);
+        th_log_picture(session, th_name("samples/%d", (int)i).text, prompts[i], &clip,
+                       frame_rate(&request));
+    }
+    return TH_OK;
 }

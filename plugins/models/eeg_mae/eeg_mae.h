@@ -85,5 +85,6 @@ enum { PREDICTION_OPTIONS = 5 };
 extern const ThOption prediction_options[PREDICTION_OPTIONS];
 
 ThStatus predict(const void *self, const void *options, ThSession *session, ThError *error);
+ThStatus preview(const void *self, const void *options, ThSession *session, ThError *error);
 
 #endif

@@ -109,8 +109,8 @@ static PlotRow plot_row(const char *names, int64_t channel) {
     return row;
 }
 
-static ThStatus compute_curves(const Job *job, int64_t windows, ThArray *curves, ThError *error) {
-    TH_TRY(th_read_samples(job->session, job->settings->plot_start, windows, error));
+/* Of the session's samples. */
+static ThStatus compute_curves(const Job *job, ThArray *curves, ThError *error) {
     ThScope s = th_begin(job->session);
     ThTensor signal = read_signal(job->mae, s);
     Reconstruction result = reconstruct(job->mae, s, signal);
@@ -121,28 +121,44 @@ static ThStatus compute_curves(const Job *job, int64_t windows, ThArray *curves,
     return th_fetch(job->session, "curves", curves, error);
 }
 
+/* Free the picture's data. */
+static ThStatus draw_plot(const Job *job, int64_t first_window, 
+                          ThArray *picture, ThError *error) {
+    int64_t channels = job->mae->in_chans;
+    const char *rate = th_sample_fact(job->session, "sample_rate");
+    Plot plot = {.first_window = first_window,
+                 .rate = rate ? strtod(rate, NULL) : 0,
+                 .row_count = th_min_int(job->settings->plot_channels, channels)};
+    for (int64_t i = 0; i < plot.row_count; i++)
+        plot.rows[i] = plot_row(th_sample_fact(job->session, "channel_names"), i * channels / plot.row_count);
+    TH_TRY(compute_curves(job, &plot.curves, error));
+    *picture = plot_draw(&plot);
+    return picture->data ? TH_OK : th_out_of_memory(error);
+}
+
 static ThStatus write_plot(const Job *job, ThError *error) {
     const Prediction *settings = job->settings;
-    int64_t channels = job->mae->in_chans;
     int64_t windows = settings->plot_windows == TH_UNSET_INT
                           ? th_min_int(th_ceil_div(PLOTTED_SAMPLES, job->mae->time_len), 32)
                           : settings->plot_windows;
-    const char *rate = th_sample_fact(job->session, "sample_rate");
-    Plot plot = {.first_window = settings->plot_start,
-                 .rate = rate ? strtod(rate, NULL) : 0,
-                 .row_count = th_min_int(settings->plot_channels, channels)};
-    for (int64_t i = 0; i < plot.row_count; i++)
-        plot.rows[i] =
-            plot_row(th_sample_fact(job->session, "channel_names"), i * channels / plot.row_count);
-    TH_TRY(compute_curves(job, th_min_int(windows, job->windows - settings->plot_start),
-                          &plot.curves, error));
-    ThArray picture = plot_draw(&plot);
-    if (!picture.data)
-        return th_out_of_memory(error);
+    ThArray picture;
+    TH_TRY(th_read_samples(job->session, settings->plot_start,
+                           th_min_int(windows, job->windows - settings->plot_start), error));
+    TH_TRY(draw_plot(job, settings->plot_start, &picture, error));
     ThStatus status =
         th_write_clip(job->session, th_name("%s.png", job->stem.text).text, &picture, 1, error);
     free(picture.data);
     return status;
+}
+
+ThStatus preview(const void *self, const void *options, ThSession *session, ThError *error) {
+    Job job = {self, options, session};
+    ThArray picture;
+    TH_TRY(draw_plot(&job, 0, 
+                     &picture, error));
+    th_log_picture(session, "reconstruction", "", &picture, 1);
+    free(picture.data);
+    return TH_OK;
 }
 
 /* ---- The inputs ---- */

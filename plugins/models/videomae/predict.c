@@ -236,3 +236,22 @@ ThStatus predict(const void *self, const void *options, ThSession *session, ThEr
     free(job.scores.data);
     return status;
 }
+
+/* Each sample by its first view. A classifier has its accuracy to show instead. */
+ThStatus preview(const void *self, const void *options, ThSession *session, ThError *error) {
+    Job job = {self, options, session};
+    if (job.model->num_classes)
+        return TH_OK;
+    ThScope s = th_begin(session);
+    int64_t count = th_dim(th_input(s, "video"), 0);
+    record_reconstruction(&job, s, read_cubes(job.model, s));
+    ThArray all;
+    TH_TRY(th_run(session, error));
+    TH_TRY(th_fetch(session, "picture", &all, error));
+    for (int64_t i = 0; i < count; i++) {
+        ThArray clip = th_array_row(&all, i * (all.shape.dims[0] / count));
+        th_log_picture(session, th_name("reconstructions/%d", (int)i).text,
+                       "original, masked, reconstructed", &clip, job.options->fps);
+    }
+    return TH_OK;
+}

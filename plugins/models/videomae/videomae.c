@@ -162,7 +162,7 @@ static void forward(const void *self, ThScope s) {
 TH_MODEL_PLUGIN("videomae", VideoMae, options,
                 .summary = "A masked video autoencoder (VideoMAE, CWM), and its classifier",
                 .start = start, .stop = stop, .forward = forward, .inputs = inputs,
-                .predict = predict,
+                .predict = predict, .preview = preview,
                 .predict_options = TH_OPTION_TABLE(PredictOptions, predict_options),
                 .import_weights = import_weights, .export_weights = export_weights,
                 .export_formats = "hf", .upstream_key = "model")

@@ -118,5 +118,6 @@ typedef struct PredictOptions {
 enum { PREDICT_OPTIONS = 6 };
 extern const ThOption predict_options[PREDICT_OPTIONS];
 ThStatus predict(const void *self, const void *options, ThSession *session, ThError *error);
+ThStatus preview(const void *self, const void *options, ThSession *session, ThError *error);
 
 #endif

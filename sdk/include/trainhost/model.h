@@ -134,6 +134,10 @@ typedef struct ThModel {
                       ThError *error);
     ThStrings score_names;
     const char *report_name, *report_heading; /* a file in the output of `eval`, and its start */
+    /* Shows how training is going, with th_log_picture and th_log_text. The session's inputs are
+     * the same few samples each time, held out if the run has any; `options` is as for `predict`.
+     * It is called on every rank, and must record the same graphs on all. */
+    ThStatus (*preview)(const void *self, const void *options, ThSession *session, ThError *error);
 } ThModel;
 
 #define TH_MODEL_PLUGIN(name, Type, options, ...)                                                  \

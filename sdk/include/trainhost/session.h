@@ -33,6 +33,8 @@ struct ThSession {
     ThStatus (*write_text)(ThSession *session, const char *file_name, const char *text,
                            ThError *error);
     const ThBatch *(*batch)(ThSession *session);
+    void (*log)(ThSession *session, const char *name, const char *text, const ThArray *frames,
+                double frames_per_second);
 };
 
 /* Starts a recording, and gives the model's root scope. */
@@ -56,6 +58,15 @@ static inline const ThArray *th_batch_field(ThSession *session, const char *name
     return th_batch_find(session->batch(session), name);
 }
 
+/* One item along the first axis, in the same memory. */
+static inline ThArray th_array_row(const ThArray *array, int64_t index) {
+    ThArray row = {NULL, array->dtype, {array->shape.rank - 1, {0}}};
+    for (int64_t axis = 0; axis < row.shape.rank; axis++)
+        row.shape.dims[axis] = array->shape.dims[axis + 1];
+    row.data = (char *)array->data + index * th_array_bytes(&row);
+    return row;
+}
+
 /* Puts the tensor, as it is now, into prediction.safetensors. */
 static inline ThStatus th_keep(ThSession *session, const char *name, ThError *error) {
     return session->keep(session, name, error);
@@ -77,6 +88,18 @@ static inline ThStatus th_write_array(ThSession *session, const char *file_name,
 static inline ThStatus th_write_text(ThSession *session, const char *file_name, const char *text,
                                      ThError *error) {
     return session->write_text(session, file_name, text, error);
+}
+
+/* ---- For a model's `preview`; elsewhere they do nothing. No two names may be alike ---- */
+
+/* uint8 [frames, height, width, 3]: an image if there is one frame, else a clip. */
+static inline void th_log_picture(ThSession *session, const char *name, const char *caption,
+                                  const ThArray *frames, double frames_per_second) {
+    session->log(session, name, caption, frames, frames_per_second);
+}
+
+static inline void th_log_text(ThSession *session, const char *name, const char *text) {
+    session->log(session, name, text, NULL, 0);
 }
 
 /* ---- Files as inputs ---- */

@@ -1,0 +1,1 @@
+trainhost_ship_plugin(jsonl SOURCES jsonl.c)

@@ -1,0 +1,1 @@
+trainhost_ship_plugin(tensorboard SOURCES tensorboard.c events.c protobuf.c)
