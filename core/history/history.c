@@ -154,6 +154,7 @@ ThStatus history_begin(History *history, const char *folder, const char *earlier
     *history = (History){0};
     ThStatus status =
         earlier ? open_file(history, earlier, is_own ? O_RDWR : O_RDONLY, step, error) : TH_OK;
+    bool had_file = history->is_open; /* a checkpoint may well travel alone */
     if (status == TH_FAILED)
         return status;
     if (status != TH_OK)
@@ -167,7 +168,7 @@ ThStatus history_begin(History *history, const char *folder, const char *earlier
     if (ftruncate(history->descriptor, history->stored) != 0)
         return th_fail(error, "%s: cannot write: %s", history->path.text, strerror(errno));
     if (earlier && history->last_step < step)
-        message(TH_WARNING,
+        message(had_file ? TH_WARNING : TH_INFO,
                 "%s/" HISTORY_NAME " lacks the steps %lld to %lld, so the report and new loggers "
                 "will too",
                 earlier, (long long)history->last_step + 1, (long long)step);
