@@ -185,3 +185,30 @@ ThStatus predict(const void *self, const void *options, ThSession *session, ThEr
         status = th_write_text(session, "transcripts.tsv", text_string(&job.lines), error);
     return end_job(&job, status, error);
 }
+
+/* ---- During training ---- */
+
+static ThStatus add_comparison(Job *job, int64_t utterance, void *context, ThError *error) {
+    (void)context, (void)error;
+    const char *said = text_field(job->session, "text", utterance);
+    text_append(&job->lines, utterance ? "\n\nsaid:  " : "said:  ");
+    text_append(&job->lines, said ? said : "");
+    text_append(&job->lines, "\nheard: ");
+    text_append(&job->lines, text_string(&job->heard));
+    return TH_OK;
+}
+
+ThStatus preview(const void *self, const void *options, ThSession *session, ThError *error) {
+    Job job = {self, options, session};
+    const char *symbols = th_sample_fact(session, "tokens");
+    if (!symbols)
+        return TH_OK;
+    ThStatus status = symbols_read(&job.symbols, symbols, error);
+    if (status == TH_OK)
+        status = listen_to_batch(&job, error);
+    if (status == TH_OK)
+        status = hear_each(&job, add_comparison, NULL, error);
+    if (status == TH_OK)
+        th_log_text(session, "transcripts", text_string(&job.lines));
+    return end_job(&job, status, error);
+}

@@ -11,5 +11,6 @@ enum { SCORE_WER, SCORE_CER, SCORES };
 ThStatus score(const void *self, const void *options, ThSession *session, ThScorecard *card,
                ThError *error);
 ThStatus predict(const void *self, const void *options, ThSession *session, ThError *error);
+ThStatus preview(const void *self, const void *options, ThSession *session, ThError *error);
 
 #endif

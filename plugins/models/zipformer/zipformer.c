@@ -244,7 +244,7 @@ static void inputs(const void *self, ThInputList *list) {
 TH_MODEL_PLUGIN("zipformer", Zipformer, options,
                 .summary = "icefall's Zipformer2 speech recogniser", .start = start,
                 .forward = forward, .inputs = inputs, .import_weights = import_weights,
-                .upstream_key = "model", .predict = predict,
+                .upstream_key = "model", .predict = predict, .preview = preview,
                 .predict_options = TH_OPTION_TABLE(Decoding, decoding_options), .score = score,
                 .score_names = {SCORES, score_names}, .report_name = "errors.tsv",
                 .report_heading = ERRORS_HEADING)
