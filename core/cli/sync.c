@@ -63,8 +63,6 @@ static ThStatus replay(Sync *sync, Host *host, const Arguments *arguments, ThErr
     const char *folder = sync->folder.text;
     const ThRecord *none;
     TH_TRY(history_open(&sync->history, folder, error));
-    TH_TRY(lock_take(&sync->lock, folder, error));
-    TH_TRY(lock_sign(&sync->lock, folder, error));
     TH_TRY(records_next(&sync->reader, INT64_MAX, &none, error));
     const json_t *start = sync->reader.start;
     int64_t steps = sync->history.last_step;
@@ -72,6 +70,8 @@ static ThStatus replay(Sync *sync, Host *host, const Arguments *arguments, ThErr
         return th_refuse(error, "%s has no step yet", folder);
     TH_TRY(name_loggers(sync, host, arguments, error));
     TH_TRY(feeds_start(&sync->feeds, host, error));
+    TH_TRY(lock_take(&sync->lock, folder, error));
+    TH_TRY(lock_sign(&sync->lock, folder, error));
     TH_TRY(history_open(feeds_history(sync->feeds), folder, error));
     FeedSettings settings = {
         json_object_get(start, "config"), steps,
