@@ -8,12 +8,12 @@ static Write *find_write(const Graph *graph, const Variable *target) {
     return NULL;
 }
 
-static bool views_a_variable(ThTensor x) {
+ThTensor graph_viewed(ThTensor x) {
     while (node_is_view(node_of(x)) || node_of(x)->defined_as) {
         const Node *node = node_of(x);
         x = node->defined_as ? node->defined_as[x.id - node->outputs[0].id] : node->inputs[0];
     }
-    return node_of(x)->code == NODE_VARIABLE;
+    return x;
 }
 
 void graph_write(Variable *target, ThTensor value) {
@@ -26,7 +26,7 @@ void graph_write(Variable *target, ThTensor value) {
         graph_reject(th_scope_of(value), "%lld values cannot be stored in \"%s\" %s",
                      (long long)th_count(value), target->name, th_shape_text(&target->shape).text);
     /* Copied first, in case that variable is written too. */
-    if (graph_can_use(value) && views_a_variable(value))
+    if (graph_can_use(value) && node_of(graph_viewed(value))->code == NODE_VARIABLE)
         value = graph_add_node(graph,
                                (Node){TH_OP_CAST, .attributes.dtype = target->dtype,
                                       .inputs = &value, .input_count = 1},

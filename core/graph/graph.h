@@ -201,6 +201,8 @@ ThTensor graph_lift(ThTensor x, ThTensor fallback, int64_t to_region);
 
 /* ---- effects.c ---- */
 
+/* The tensor that x is a view of, or x itself. */
+ThTensor graph_viewed(ThTensor x);
 /* When the graph runs, `value` becomes the variable's. The sizes must agree, not the shapes. */
 void graph_write(Variable *target, ThTensor value);
 void graph_assign(ThTensor state, ThTensor value);

@@ -31,7 +31,6 @@ static Meter *meter_for(const Meters *meters, const Graph *graph, int64_t index)
 }
 
 ThStatus meters_declare(Meters *meters, const Graph *graph, ThError *error) {
-
     for (int64_t i = 0; i < graph->figures.count; i++) {
         const ThFigure *figure = &graph->figures.items[i];
         Meter meter = {pool_copy_text(&meters->store.pool, name_of(graph, i).text), figure->is_loss,

@@ -51,8 +51,11 @@ static ThStatus share_usage(Model *model, ThError *error) {
     for (int64_t i = 0; i < count; i++)
         flags[i] = variables[i]->is_used;
     ThStatus status = team_combine(model->sharding.team, TH_COMBINE_MAX, flags, count, error);
-    for (int64_t i = 0; i < count; i++)
+    for (int64_t i = 0; i < count; i++) {
         variables[i]->is_used = flags[i] > 0;
+        if (variables[i]->gradient) /* an empty one too, so that all ranks record the same update */
+            variables[i]->gradient->is_written = true;
+    }
     memory_free(flags);
     return status;
 }

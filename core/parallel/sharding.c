@@ -58,36 +58,39 @@ static int64_t unit_length(const Unit *unit) {
     return th_ceil_div(last->unit_offset + variable_count(last), GRAIN) * GRAIN;
 }
 
-static bool belongs(const Sharding *sharding, const Unit *unit, const Variable *parameter) {
-    const char *last_block = unit->members.items[unit->members.count - 1]->block;
-    double megabytes = (double)(unit_length(unit) * th_dtype_size(unit->dtype)) / 1e6;
-    return !strcmp(last_block, parameter->block) ||
-           (last_block[0] && megabytes < sharding->settings.bucket_mb);
-}
+/* Neighbouring blocks that travel together, in one unit for each kind of parameter. A unit that
+ * reached further would have all the blocks in between gathered when it is used. */
+typedef struct Bucket {
+    int64_t first_unit, bytes;
+    const char *last_block;
+} Bucket;
 
 /* NULL without memory. */
-static Unit *unit_for(Sharding *sharding, const Variable *parameter) {
+static Unit *unit_for(Sharding *sharding, Bucket *bucket, const Variable *parameter) {
+    if (strcmp(bucket->last_block, parameter->block) != 0 &&
+        (double)bucket->bytes / 1e6 >= sharding->settings.bucket_mb)
+        *bucket = (Bucket){sharding->units.count};
+    bucket->last_block = parameter->block;
+    bucket->bytes += variable_count(parameter) * th_dtype_size(parameter->dtype);
     Unit wanted = {sharding->units.count, parameter->block, parameter->gradient != NULL,
                    parameter->dtype};
-    for (int64_t i = sharding->units.count - 1; i >= 0; i--) {
+    for (int64_t i = bucket->first_unit; i < sharding->units.count; i++) {
         Unit *unit = sharding->units.items[i];
-        if (unit->trains != wanted.trains || unit->dtype != wanted.dtype)
-            continue;
-        if (belongs(sharding, unit, parameter))
+        if (unit->trains == wanted.trains && unit->dtype == wanted.dtype)
             return unit;
-        break;
     }
     Unit *unit = pool_copy(&sharding->store.pool, &wanted, 1, sizeof wanted);
     return unit && LIST_PUSH(sharding->units, unit) ? unit : NULL;
 }
 
 static ThStatus enlist(Sharding *sharding, const Store *model, bool in_blocks, ThError *error) {
+    Bucket bucket = {sharding->units.count, .last_block = ""};
     for (int64_t i = 0; i < model->variables.count; i++) {
         Variable *parameter = model->variables.items[i];
         if (parameter->role != TH_PARAMETER || (parameter->block[0] != '\0') != in_blocks ||
             !variable_count(parameter) || !(parameter->gradient || sharding->splits_weights))
             continue;
-        Unit *unit = parameter->unit = unit_for(sharding, parameter);
+        Unit *unit = parameter->unit = unit_for(sharding, &bucket, parameter);
         if (!unit)
             return th_out_of_memory(error);
         parameter->unit_offset = unit->members.count ? unit_length(unit) : 0;

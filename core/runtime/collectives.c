@@ -189,11 +189,12 @@ ThStatus collectives_note_gradient(Planner *p, const Variable *gradient) {
     Schedule *s = p->schedule;
     if (--s->units[gradient->unit->index].writes_left > 0)
         return TH_OK;
-    int64_t end = s->begun;
+    int64_t end = s->begun, gathers = 0;
     while (end < s->count &&
            (s->events[end].kind == GATHER || s->events[end].unit != gradient->unit))
-        end++;
-    if (end == s->count)
+        gathers += s->events[end++].kind == GATHER;
+    /* Frozen blocks have no scatter to stop at, and would all be gathered long before their use. */
+    if (end == s->count || gathers > 1)
         return TH_OK;
     while (end + 1 < s->count && s->events[end + 1].kind == REDUCE)
         end++;
@@ -216,7 +217,6 @@ static ThStatus count_writes(Planner *p) {
 ThStatus collectives_begin(Planner *p) {
     const Exchange *exchange = &p->graph->setup.exchange;
     const Sharding *sharding = exchange->sharding;
-
     int64_t units = sharding->units.count;
     Schedule *s = p->schedule = POOL_NEW(&p->scratch, Schedule, 1);
     if (!s || !(s->events = POOL_NEW(&p->scratch, Event, 4 * units)) ||

@@ -19,6 +19,7 @@ typedef struct Planner {
     bool *is_live;        /* of each node */
     bool *stays_wide;     /* of each node: a write takes its result, or a sum with it */
     Place *places;        /* of each value */
+    int64_t *last_use;    /* of each value: the last node that reads its memory */
     int64_t *first_write; /* of each node: the first write that is due after it, counted from 1 */
     int64_t *next_write;
     NameMap buffer_of;         /* of each variable, by name */

@@ -151,5 +151,7 @@ ThStatus add_transfer(Planner *p, Transfer *transfer, bool awaits, Place send, P
                  .module = "",
                  .name = awaits ? "waiting for ranks" : "sending to ranks"};
     TH_TRY(begin_step(p, &step, 1, 1));
+    step.views[0] = send.view;
+    step.views[1] = receive.view;
     return finish_step(p, &step, (Place[]){send, receive});
 }

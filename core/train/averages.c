@@ -6,7 +6,7 @@ static ThStatus declare_copies(const Model *model, const ThAverager *averager, S
     for (int64_t i = 0; i < model->store.variables.count; i++) {
         const Variable *variable = model->store.variables.items[i];
         bool changes = variable->gradient || variable->pending;
-        if (!changes || !th_dtype_is_float(variable->dtype))
+        if (!changes || !is_model_weight(variable) || !th_dtype_is_float(variable->dtype))
             continue;
         Variable *average = store_declare(
             store, variable->name, averager->dtype == TH_F64 ? TH_F64 : TH_F32, variable->shape);

@@ -13,7 +13,6 @@ ThStatus optimizer_open(Optimizer *optimizer, Model *model, ThError *error) {
 }
 
 void optimizer_close(Optimizer *optimizer) {
-
     store_free(&optimizer->state);
     groups_free(&optimizer->groups);
     instance_stop(&optimizer->scheduler);
@@ -21,7 +20,6 @@ void optimizer_close(Optimizer *optimizer) {
 }
 
 ThStatus optimizer_allocate(Optimizer *optimizer, ThError *error) {
-
     return th_within("the optimizer's state", store_initialise(&optimizer->state, 0, error), error);
 }
 
@@ -155,7 +153,6 @@ static void record_update(Optimizer *optimizer, Graph *graph, bool declaring, Th
 
 ThStatus optimizer_declare(Optimizer *optimizer, int64_t *arena_bytes, ThError *error) {
     Graph graph;
-
     record_update(optimizer, &graph, true, (ThRates){sizeof(ThRates), 1, 1}, 0.5);
     ThStatus status = executor_measure(&optimizer->model->executor, &graph, arena_bytes, error);
     graph_free(&graph);

@@ -149,6 +149,18 @@ static ThStatus fetch_from_file(const void *file, const TensorToWrite *tensor, v
                  : th_fail(error, "the last checkpoint lacks %s", tensor->name);
 }
 
+/* An average that the last checkpoint lacks was added after it, and still equals the weights. */
+static ThStatus open_last(const Trainer *trainer, const char *name, TensorFile *file,
+                          ThError *error) {
+    Path last = checkpoint_path(trainer->writer.run_folder, trainer->progress.steps_done);
+    Manifest manifest;
+    ThStatus status = manifest_read(&manifest, last.text, error);
+    name = status == TH_OK && manifest_lists(&manifest, name) ? name : "model.safetensors";
+    manifest_free(&manifest);
+    TH_TRY(status);
+    return tensor_file_open(file, path_format("%s/%s", last.text, name).text, error);
+}
+
 /* No rank has split weights whole, so they come from the last checkpoint, one at a time. */
 static ThStatus save_weights(const Trainer *trainer, const char *name, const Store *averages,
                              ThError *error) {
@@ -162,8 +174,7 @@ static ThStatus save_weights(const Trainer *trainer, const char *name, const Sto
                            variable_fetch, &model->device, metadata};
     ThStatus status = tensors && metadata ? TH_OK : th_out_of_memory(error);
     if (status == TH_OK && model->sharding.shard_count > 1) {
-        Path last = checkpoint_path(output, trainer->progress.steps_done);
-        status = tensor_file_open(&parts, path_format("%s/%s", last.text, name).text, error);
+        status = open_last(trainer, name, &parts, error);
         source.fetch = fetch_from_file;
         source.context = &parts;
     }

@@ -178,6 +178,21 @@ static void the_plan_has_memory_and_traffic_of_a_rank(void **state) {
     }
 }
 
+static double activation_bytes(const char *groups) {
+    return printed_number(trainhost_ok("plan --json " MLP " --set model.width=1000 --set "
+                                       "model.depth=24 --set train.batch_size=1 --ranks 8 --set "
+                                       "parallel.strategy=zero3 --set 'optimizer.groups=[%s]'",
+                                       groups),
+                          "bytes.activations");
+}
+
+static void frozen_blocks_are_gathered_a_few_at_a_time(void **state) {
+    double unfrozen = activation_bytes("");
+    assert_true(activation_bytes("{\"match\": \"*.weight\", \"freeze\": true}") <= unfrozen);
+    assert_true(activation_bytes("{\"match\": [\"layers.0.*\", \"head.*\"]}, "
+                                 "{\"match\": \"*\", \"freeze\": true}") <= unfrozen);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(with_recomputation_and_frozen_blocks),
@@ -191,6 +206,7 @@ int main(void) {
         SCRATCH_TEST(one_ranks_bad_data_is_saved_by_all),
         SCRATCH_TEST(one_ranks_nan_is_traced_there),
         SCRATCH_TEST(groups_must_divide_the_ranks),
+        SCRATCH_TEST(frozen_blocks_are_gathered_a_few_at_a_time),
         SCRATCH_TEST(the_plan_has_memory_and_traffic_of_a_rank),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

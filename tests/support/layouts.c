@@ -25,7 +25,7 @@ static void assert_like_column(const char *table, const char *expected, const ch
     int64_t rows = line_count(read_text(expected)) - 1;
     for (int64_t row = 1; row <= rows; row++) {
         double ours = csv_value(table, column, row), theirs = csv_value(expected, column, row);
-        if (!(isnan(ours) && isnan(theirs)) &&
+        if (!(isnan(ours) && isnan(theirs)) && ours != theirs &&
             !(fabs(ours - theirs) <= tolerance * fmax(fabs(theirs), 0.1)))
             fail_because("%s: %s of step %lld is %.9g, not %.9g", table, column, (long long)row,
                          ours, theirs);
