@@ -49,6 +49,7 @@ static ThStatus split_by_origin(Order *order, const Instance *dataset, Member *m
         return th_refuse(error, "validation.fraction holds out whole files, but there is only one");
     int64_t held = th_min_int(th_max_int(llround(order->settings.held_share * (double)origins), 1),
                               origins - 1);
+    order->origin_count = origins;
     order->sample_count = 0;
     for (int64_t i = 0, origin = -1, key = 0; i < count; i++) {
         origin += i == 0 || members[i].key != key;

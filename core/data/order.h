@@ -30,6 +30,7 @@ typedef struct Bucket {
 typedef struct Order {
     OrderSettings settings;
     int64_t dataset_count, sample_count; /* all that the dataset has, and those taken */
+    int64_t origin_count;                /* of both sides, if a share is held */
     int64_t *members;                    /* samples, bucket by bucket; NULL if all are in one */
     LIST(Bucket) buckets;
     int64_t batch_count; /* that the samples make */

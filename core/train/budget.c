@@ -108,8 +108,7 @@ static ThStatus plan_batch(Trainer *trainer, const Batch *batch, Demand *most, T
     return TH_OK;
 }
 
-/* The first batch, and the largest of each bucket. They are read anew, as all may not fit at once.
- */
+/* The first batch and each bucket's largest, which are read anew so that few are held. */
 static ThStatus plan_batches(Trainer *trainer, Demand *most, ThError *error) {
     Source *source = &trainer->source;
     ThStatus status = plan_batch(trainer, trainer->batches, most, error);

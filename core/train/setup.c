@@ -68,6 +68,15 @@ static ThStatus open_model(Trainer *trainer, bool has_data, ThError *error) {
     return model_open(&trainer->model, trainer->host, setup, trainer->batches, origin.text, error);
 }
 
+static ThStatus open_validation(Trainer *trainer, ThError *error) {
+    TH_TRY(validation_open(&trainer->validation, &trainer->other_arena_bytes, error));
+    /* A split of other files would let training see held-out ones. */
+    if (trainer->validation.source.order.origin_count != trainer->source.order.origin_count)
+        return th_refuse(error, "with validation.fraction, validation.dataset must not change "
+                                "which files are taken; give it a path of its own instead");
+    return TH_OK;
+}
+
 ThStatus trainer_open(Trainer *trainer, Host *host, Team *team, bool has_data, ThError *error) {
     *trainer = (Trainer){.host = host,
                          .team = team,
@@ -102,7 +111,7 @@ ThStatus trainer_open(Trainer *trainer, Host *host, Team *team, bool has_data, T
     if (trainer->settings.precision == PRECISION_FP16)
         TH_TRY(journal_add_column(&trainer->journal, "loss_scale", error));
     if (has_data && has_validation(&trainer->settings))
-        TH_TRY(validation_open(&trainer->validation, &trainer->other_arena_bytes, error));
+        TH_TRY(open_validation(trainer, error));
     return has_data ? saving_check_settings(trainer, error) : TH_OK;
 }
 

@@ -147,6 +147,20 @@ static void without_data_the_longest_sample_is_planned_for(void **state) {
     assert_contains(outcome.out, "features float32 [7,400,20]");
 }
 
+static void a_held_out_fraction_needs_the_same_files_on_both_sides(void **state) {
+    write_run();
+    for (int i = 1; i <= 4; i++) {
+        write_tone(path_format("d/%d.wav", i).text, i);
+        write_text(path_format("d/%d.txt", i).text, "a");
+    }
+    const char *plan = "plan --config run.json --set dataset.path=d --set train.batch_size=1 "
+                       "--set dataset.speeds=[0.9,1.1] --set validation.fraction=0.25";
+    assert_contains(trainhost_ok("%s", plan).out, "of 6 samples");
+    Outcome outcome = trainhost("%s --set validation.dataset.max_seconds=3", plan);
+    assert_contains(outcome.err, "must not change which files are taken");
+    assert_int_equal(outcome.status, 2);
+}
+
 static void a_dataset_without_durations_is_refused(void **state) {
     write_json("run.json", "{'dataset': {'plugin': 'shapes'}, 'train': {'max_duration': 10}}");
     trainhost_refuses("does not say how long its samples last",
@@ -160,6 +174,7 @@ int main(void) {
         DATASET_TEST(the_largest_batch_of_a_bucket_bounds_all_others),
         DATASET_TEST(memory_is_planned_for_a_long_sample_that_comes_late),
         DATASET_TEST(without_data_the_longest_sample_is_planned_for),
+        DATASET_TEST(a_held_out_fraction_needs_the_same_files_on_both_sides),
         DATASET_TEST(a_dataset_without_durations_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

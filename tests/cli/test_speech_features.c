@@ -65,7 +65,7 @@ static void data_draws_time_across_and_pitch_upwards(void **state) {
     open_speech("'path': 'a.wav'");
     for (int64_t t = 10; t < 100; t += 40)
         assert_int_equal(
-            ((uint8_t *)picture->data)[((BINS - 1 - loudest_bin(spoken(0), t)) * 100 + t) * 3 + 1],
+            ((uint8_t *)picture->data)[((BINS - 1 - loudest_bin(spoken(0), t)) * 100L + t) * 3 + 1],
             255);
 }
 

@@ -6,7 +6,8 @@ static json_t *json_name(const char *name) {
     json_t *string = json_string(name);
     char *plain = string ? NULL : strdup(name);
     for (char *letter = plain; plain && *letter; letter++)
-        *letter = *letter & 0x80 ? '?' : *letter;
+        if (*letter & 0x80)
+            *letter = '?';
     string = plain ? json_string(plain) : string;
     free(plain);
     return string;

@@ -134,7 +134,7 @@ static void offer_to_cache(const Speech *speech, int64_t index, Features *featur
     Cache *cache = speech->cache;
     int64_t bytes = features_bytes(speech, features->length);
     Features *none = NULL;
-    if ((cache->room -= bytes) >= 0 &&
+    if (atomic_fetch_sub(&cache->room, bytes) >= bytes &&
         atomic_compare_exchange_strong(&cache->slots[index], &none, features))
         return;
     cache->room += bytes;

@@ -13,7 +13,7 @@ typedef enum Verdict {
 
 static const char *const reasons[VERDICTS] = {
     [NO_TRANSCRIPT] = "the transcript is missing",
-    [UNSPELLABLE] = "the vocabulary cannot spell the transcript, and has no " UNKNOWN_SYMBOL,
+    [UNSPELLABLE] = "the vocabulary cannot spell the transcript, and has no <unk>",
     [OUT_OF_RANGE] = "the length is outside min_seconds and max_seconds",
     [TOO_SHORT] = "the audio is too short for its transcript",
     [TOO_SHORT_AT_SPEED] = "at a higher speed only, the audio is too short for its transcript",

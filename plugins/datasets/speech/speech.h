@@ -66,8 +66,7 @@ ThStatus transcripts_normalise(Speech *speech, ThError *error);
 
 /* ---- selection.c ---- */
 
-/* Makes the samples from the utterances that can serve the host's purpose, and tells of the rest.
- */
+/* Makes samples of the utterances that serve the host's purpose, and tells of the rest. */
 ThStatus selection_make(Speech *speech, const ThHost *host, ThError *error);
 /* The fewest frames from which the model gets an output for each token, and a blank between equal
  * ones. */

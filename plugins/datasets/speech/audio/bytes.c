@@ -90,6 +90,9 @@ ThStatus bytes_open(Bytes *bytes, const AudioSource *source, ThError *error) {
     *bytes = (Bytes){0};
     TH_TRY(source->command ? run_command(bytes, source, error)
                            : open_file(bytes, &source->location, error));
+    if (bytes->size >= (int64_t)sizeof bytes->head &&
+        pread(fileno(bytes->file), bytes->head, sizeof bytes->head, bytes->offset) < 0)
+        return th_refuse(error, "%s", strerror(errno));
     uint8_t *buffer = av_malloc(BUFFER_BYTES);
     if (buffer)
         bytes->io =
@@ -109,11 +112,19 @@ void bytes_close(Bytes *bytes) {
     *bytes = (Bytes){0};
 }
 
+static bool are_wav(const Bytes *bytes) {
+    return !memcmp(bytes->head, "RIFF", 4) && !memcmp(bytes->head + 8, "WAVE", 4);
+}
+
+const char *bytes_format(const Bytes *bytes) {
+    if (are_wav(bytes))
+        return "wav";
+    if (!memcmp(bytes->head, "fLaC", 4))
+        return "flac";
+    return memcmp(bytes->head, "OggS", 4) == 0 ? "ogg" : NULL;
+}
+
 bool bytes_are_cut_short(const Bytes *bytes) {
-    uint8_t head[8];
-    if (pread(fileno(bytes->file), head, sizeof head, bytes->offset) != sizeof head ||
-        memcmp(head, "RIFF", 4) != 0)
-        return false;
-    int64_t claimed = AV_RL32(head + 4);
-    return claimed < STREAMED_SIZE && claimed > bytes->size + SIZE_SLACK;
+    int64_t claimed = AV_RL32(bytes->head + 4);
+    return are_wav(bytes) && claimed < STREAMED_SIZE && claimed > bytes->size + SIZE_SLACK;
 }

@@ -9,6 +9,7 @@
 typedef struct Bytes {
     FILE *file;
     int64_t offset, size, position;
+    uint8_t head[12]; /* the first of them; zeros if there are fewer */
     AVIOContext *io;
 } Bytes;
 
@@ -16,6 +17,8 @@ typedef struct Bytes {
 ThStatus bytes_open(Bytes *bytes, const AudioSource *source, ThError *error);
 void bytes_close(Bytes *bytes);
 
+/* FFmpeg's name for their format, if it is one of the commonest; else NULL. */
+const char *bytes_format(const Bytes *bytes);
 /* Whether they are a WAV file whose header promises more than there is. */
 bool bytes_are_cut_short(const Bytes *bytes);
 

@@ -33,8 +33,10 @@ ThStatus within_source(const AudioSource *source, ThStatus status, ThError *erro
 
 /* Here and below, FFmpeg's "out of memory" counts as damage: it is its answer to an absurd size. */
 static ThStatus open_format(Decoder *decoder, const char *name, ThError *error) {
-    const AVInputFormat *kind = NULL;
-    int code = av_probe_input_buffer(decoder->bytes.io, &kind, name, NULL, 0, 0);
+    /* Trying every format takes longer than decoding a short utterance. */
+    const char *evident = bytes_format(&decoder->bytes);
+    const AVInputFormat *kind = evident ? av_find_input_format(evident) : NULL;
+    int code = kind ? 0 : av_probe_input_buffer(decoder->bytes.io, &kind, name, NULL, 0, 0);
     AVFormatContext *format = decoder->format = avformat_alloc_context();
     if (!format || !(format->format_whitelist = av_strdup(FORMATS)) ||
         !(format->protocol_whitelist = av_strdup("none")))

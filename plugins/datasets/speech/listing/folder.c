@@ -1,5 +1,4 @@
-/* A folder of audio files, with a.txt beside a.wav or with LibriSpeech's *.trans.txt; or of tars.
- */
+/* A folder of tars, or of audio files with LibriSpeech's *.trans.txt or a.txt beside a.wav. */
 #include <unistd.h>
 
 #include "corpus.h"
