@@ -81,7 +81,10 @@ def front_end_shapes(model: Options) -> Shapes:
 def depthwise_shapes(model: Options, width: int, kernel: int) -> Shapes:
     if not model.get("causal"):
         return {"weight": (width, 1, kernel), "bias": (width,)}
-    filters: Shapes = {"causal_conv": (width, 1, kernel // 2 + 1), "chunkwise_conv": (width, 1, kernel)}
+    filters: Shapes = {
+        "causal_conv": (width, 1, kernel // 2 + 1),
+        "chunkwise_conv": (width, 1, kernel),
+    }
     return filter_shapes(filters) | {"chunkwise_conv_scale": (2, width, kernel)}
 
 
@@ -127,7 +130,12 @@ def make_batch(workload: Workload) -> Tensors:
     lengths = torch.linspace(frames, 0.9 * frames, count).long()
     tokens = torch.randint(1, workload.model["vocab_size"], (count, frames // 25))
     features = torch.randn(workload.batch)
-    return {"features": features, "feature_lens": lengths, "tokens": tokens, "token_lens": lengths // 25}
+    return {
+        "features": features,
+        "feature_lens": lengths,
+        "tokens": tokens,
+        "token_lens": lengths // 25,
+    }
 
 
 def make_draws(model: Options, batch: Tensors) -> Tensors:

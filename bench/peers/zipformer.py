@@ -308,7 +308,12 @@ class Utterances:
 def layers(m: Module, u: Utterances, stack: int, x: Tensor) -> Tensor:
     factor, depth, heads, unmasked = (
         of_stack(m.model, key, stack)
-        for key in ("downsampling_factor", "num_encoder_layers", "num_heads", "encoder_unmasked_dim")
+        for key in (
+            "downsampling_factor",
+            "num_encoder_layers",
+            "num_heads",
+            "encoder_unmasked_dim",
+        )
     )
     (_, count, width), chunk = x.shape, x.shape[1]
     times = torch.arange(count, device=x.device) * factor
@@ -322,7 +327,9 @@ def layers(m: Module, u: Utterances, stack: int, x: Tensor) -> Tensor:
     codes = (m / "encoder_pos").dropout(codes, 0.15, *codes.shape)
     frames = Frames(heads, chunk, is_real[..., None], is_hidden, codes)
     channels, top = torch.arange(width, device=x.device), unmasked + (width - unmasked) // 2
-    mask = torch.where(channels < top, u.keeps_middle, u.keeps_top).masked_fill(channels < unmasked, 1)
+    mask = torch.where(channels < top, u.keeps_middle, u.keeps_top).masked_fill(
+        channels < unmasked, 1
+    )
     x, span = x * mask, 4000 / (len(m.model["downsampling_factor"]) + 1)
     for i in range(depth):
         start = span * (stack + 1 + i / depth)

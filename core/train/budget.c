@@ -75,8 +75,7 @@ static int64_t plans_bytes(const Trainer *trainer, PassCost cost) {
     int64_t cached =
         th_min_int(th_min_int(trainer->progress.total_steps, MOST_PLANS) * accumulate, MOST_PLANS);
     int64_t bound = th_max_int(MOST_PLAN_BYTES, FEWEST_PLANS / 2 * cost.plan_bytes);
-    /* Once plans come and go, one is made beside the full cache, and they leave holes in the heap.
-     */
+    /* Once plans come and go, one is made beside the full cache, and they leave holes. */
     int64_t turnover = cached * cost.plan_bytes > bound ? 2 * cost.plan_bytes + bound / 2 : 0;
     return accumulate * cost.graph_bytes + th_min_int(cached * cost.plan_bytes, bound) + turnover;
 }

@@ -69,13 +69,11 @@ static void double_batches(const char *folder) {
 }
 
 static void reference_cases_pass_sharded(void **state) {
-    glob_t configs;
+    Path folder;
     require_plugin("mpi");
     const char *sharded = "--ranks 2 --set parallel.strategy=zero3 --set parallel.bucket_mb=0";
     check_reference_case(REFERENCE_CASES "/dit/flux-train", "--ranks 2 --set train.accumulate=1");
-    assert_int_equal(glob(REFERENCE_CASES "/*/*/run.json", 0, NULL, &configs), 0);
-    for (size_t i = 0; i < configs.gl_pathc; i++) {
-        Path folder = path_folder(configs.gl_pathv[i]);
+    for (int64_t i = 0; reference_case_at(i, &folder); i++) {
         Path expected = path_format("%s/expected.safetensors", folder.text);
         if (path_exists(path_format("%s/batches", folder.text).text)) {
             double_batches(folder.text);
@@ -85,7 +83,6 @@ static void reference_cases_pass_sharded(void **state) {
             check_reference_case(folder.text, sharded);
         }
     }
-    globfree(&configs);
 }
 
 static void parts_read_as_one_file(void **state) {

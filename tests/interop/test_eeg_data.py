@@ -7,8 +7,8 @@ import mne
 import numpy as np
 import pytest
 import torch
-from program import trainhost
 from PIL import Image
+from program import trainhost
 from safetensors.numpy import load_file
 from torchvision.transforms.functional import center_crop, resize
 

@@ -18,8 +18,7 @@ typedef ThStatus Check(const Case *test, Rigs *rigs, ThError *error);
 Check check_stated_result, check_finite_differences;
 /* The tested back end agrees with `reference`, and gives the same bits on any number of threads. */
 Check check_against_reference;
-/* Each of its launches gives in 16 bits what it gives in float32, if the back end has such types.
- */
+/* Each launch gives in 16 bits what it gives in float32, if the back end has such types. */
 Check check_narrow_types;
 
 /* The root mean square of the finite values, but at least the size of the usual inputs. */

@@ -43,8 +43,7 @@ static ThStatus add_array(const Opening *opening, const ThStored *array, ThError
     return TH_OK;
 }
 
-/* For "dataset/12/eeg" and "dataset/", gives 12 and "/eeg". NO_NUMBER for a name of another form.
- */
+/* For "dataset/12/eeg" and "dataset/", gives 12 and "/eeg". NO_NUMBER for any other form. */
 static int64_t number_after(const char *name, const char *start, const char **rest) {
     if (!starts_with(name, start) || !is_digit(name[strlen(start)]))
         return NO_NUMBER;

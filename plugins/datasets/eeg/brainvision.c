@@ -35,8 +35,7 @@ static ThStatus read_count(const BrainVision *file, const char *key, const char 
 }
 
 /* The file beside the header that `key` names. Renaming the three files leaves the old names in the
- * header, so the header's own name with `ending` is tried next. `*path` is NULL if neither exists.
- */
+ * header, so the header's own name with `ending` is tried next. `*path` is NULL without either. */
 static ThStatus find_companion(const BrainVision *file, const char *key, const char *ending,
                                char **path, ThError *error) {
     const char *header = file->opening->path, *name = ini_text(&file->header, key, "");

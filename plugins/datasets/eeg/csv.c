@@ -172,8 +172,7 @@ static ThStatus find_header(Csv *csv, Layout *layout, ThError *error) {
     return TH_OK;
 }
 
-/* As in "%Sample Rate = 250 Hz" or "sampling rate:128". 0 if the lines above the rows do not say.
- */
+/* As in "%Sample Rate = 250 Hz" or "sampling rate:128". 0 if no line above the rows says. */
 static double stated_rate(Csv *csv, const Layout *layout) {
     static const char *const phrases[] = {"sample rate", "sampling rate", "sampling frequency"};
     for (int64_t i = 0; i < layout->first_row * TH_COUNT(phrases); i++) {

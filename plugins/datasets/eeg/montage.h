@@ -16,8 +16,7 @@ typedef struct Montage {
 ThStatus montage_settle(Montage *montage, Settings *settings, Corpus *corpus, ThError *error);
 void montage_free(Montage *montage);
 
-/* Chooses the rows. TH_BAD_INPUT if the recording lacks some; the caller frees `picks` even then.
- */
+/* Chooses the rows. TH_BAD_INPUT if the recording lacks some; free `picks` even then. */
 ThStatus montage_apply(const Settings *settings, const Recording *recording, Signals *signals,
                        ThError *error);
 

@@ -21,8 +21,7 @@ Span signals_span(const Signals *signals, int64_t segment, ThInts crop) {
     return span;
 }
 
-/* Past its ends a segment goes on as its image turned about the end, which keeps level and slope.
- */
+/* Past its ends a segment goes on as its image turned about the end, keeping level and slope. */
 static ThStatus read_extended(Reader *reader, const Segment *segment, const Channel *channel,
                               const Resampling *plan, float *row, ThError *error) {
     int64_t before = th_max_int(-plan->input_first, 0), first = plan->input_first + before;

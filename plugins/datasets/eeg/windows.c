@@ -139,8 +139,7 @@ static void stretch(const float *from, int64_t count, float *to, int64_t length)
 }
 
 /* Threads that measure at the same time get the same figures, so it does not matter whose stay.
- * Those of a short recording are not worth their memory; `*owned` is then for the caller to free.
- */
+ * Those of a short recording are not worth their memory; the caller then frees `*owned`. */
 static ThStatus find_scales(Source *source, Reader *reader, ThInts crop, const Scale **scales,
                             Scale **owned, ThError *error) {
     const Recording *recording = source->signals.recording;
