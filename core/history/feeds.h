@@ -18,8 +18,7 @@ typedef struct FeedSettings {
 
 /* Starts the config's loggers; writes no file. Call feeds_close whatever the result. */
 ThStatus feeds_start(Feeds **feeds, Host *host, ThError *error);
-/* It is theirs, since a logger that never returns may outlive all else. Open it before feeds_run.
- */
+/* It is theirs, as a logger that never returns may outlive all else. Open it before feeds_run. */
 History *feeds_history(Feeds *feeds);
 ThStatus feeds_run(Feeds *feeds, FeedSettings settings, ThError *error);
 

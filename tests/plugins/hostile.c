@@ -1,5 +1,4 @@
-/* A model whose names, captions and texts would be markup, formulas or broken JSON if they could.
- */
+/* A model whose names, captions and texts try to be markup, formulas or broken JSON. */
 #include <trainhost/model.h>
 
 #define MARKUP "</script><img src=x onerror=\"document.title='run'\"> & <!-- \\ \"quoted\""
