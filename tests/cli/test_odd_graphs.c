@@ -1,4 +1,6 @@
 /* Sharding and mixed precision on graphs that no shipped model makes: see tests/plugins/maze.c. */
+#include <stdlib.h>
+
 #include "support/files.h"
 #include "support/layouts.h"
 
@@ -89,6 +91,7 @@ static void a_finished_run_may_gain_an_average(void **state) {
 }
 
 int main(void) {
+    setenv("TRAINHOST_COMMUNICATOR", "tcp", 1); /* it starts the quickest */
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(ranks_may_take_different_ways),
         SCRATCH_TEST(whole_sums_meet_whatever_each_rank_used),

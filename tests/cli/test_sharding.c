@@ -79,7 +79,8 @@ static void reference_cases_pass_sharded(void **state) {
             double_batches(folder.text);
             check_reference_case(folder.text,
                                  path_format("%s --set dataset.path=batches", sharded).text);
-        } else if (th_batch_find(&read_tensors(expected.text)->handle, "loss")) {
+        } else if (path_exists(expected.text) &&
+                   th_batch_find(&read_tensors(expected.text)->handle, "loss")) {
             check_reference_case(folder.text, sharded);
         }
     }

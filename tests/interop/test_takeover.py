@@ -89,6 +89,14 @@ def test_training_goes_on_as_in_pytorch(tmp_path, plugin):
     torch.testing.assert_close(ours, {k: v.float() for k, v in mean.items()})
 
 
+def test_ranks_take_over_their_parts(tmp_path):
+    weights, _ = train_in_pytorch(tmp_path, "adamw", by_decay)
+    for batch in list((tmp_path / "batches").iterdir()):  # each rank gets the same one
+        (tmp_path / f"batches/{batch.stem}b.safetensors").symlink_to(batch)
+    trainhost("--config run.json --resume checkpoint.pt --ranks 2 --set parallel.strategy=zero3")
+    torch.testing.assert_close(load_file(tmp_path / "run/model.safetensors"), dict(weights))
+
+
 def test_fp16_goes_on_with_the_loss_scale(tmp_path):
     train_in_pytorch(tmp_path, "adamw", by_decay)
     trainhost("--config run.json --resume checkpoint.pt --set train.precision=fp16")

@@ -32,9 +32,11 @@ json_t *json_loads(const char *input, size_t flags, json_error_t *error) {
     return json_loadb(input, strlen(input), flags, error);
 }
 
+#define FULL_RUN                                                                                   \
+    BOTH_AVERAGES " --set optimizer.plugin=adamw --set model.buffers=1 --set checkpoint.keep=1"
+
+/* On the run that was last trained. */
 static void open_trainer(bool in_background) {
-    train_line(BOTH_AVERAGES
-               " --set optimizer.plugin=adamw --set model.buffers=1 --set checkpoint.keep=1");
     setenv("TRAINHOST_PLUGIN_PATH", TEST_PLUGIN_DIR ":" TEST_OWN_PLUGIN_DIR, 1);
     EXPECT_OK(host_open(&host, "run/config.json", &error));
     EXPECT_OK(host_read_settings(&host, &error));
@@ -73,12 +75,12 @@ static void go_to_step(int64_t step) {
         variable_write(&trainer.model.device, bias(), TH_F64, &(double){(double)step}, &error));
 }
 
-static void assert_is_at_step(int64_t step) {
-    double mark;
-    EXPECT_OK(variable_read(&trainer.model.device, bias(), TH_F64, &mark, &error));
+static void assert_is_at(int64_t step, int64_t micro_batch, double expected_bias) {
+    double actual_bias;
+    EXPECT_OK(variable_read(&trainer.model.device, bias(), TH_F64, &actual_bias, &error));
     assert_int_equal(trainer.progress.steps_done, step);
-    assert_int_equal(trainer.position.micro_batch, step);
-    assert_near(mark, (double)step, 0);
+    assert_int_equal(trainer.position.micro_batch, micro_batch);
+    assert_near(actual_bias, expected_bias, 0);
 }
 
 static int64_t open_descriptors(void) {
@@ -94,6 +96,7 @@ static void assert_names_the_fault(FaultKind kind, const ThError *error) {
 }
 
 static void fail_each_call_of_a_save(FaultKind kind, bool in_background) {
+    train_line(FULL_RUN);
     open_trainer(in_background);
     int64_t descriptors = open_descriptors(), saved = 5, failures = 0, passed_over;
     go_to_step(saved);
@@ -115,18 +118,19 @@ static void fail_each_call_of_a_save(FaultKind kind, bool in_background) {
         saved = status == TH_OK || is_checkpoint(checkpoint_path("run", step).text) ? step : saved;
         EXPECT_OK(load_newest(&passed_over, &error));
         assert_int_equal(passed_over, 0);
-        assert_is_at_step(saved);
+        assert_is_at(saved, saved, (double)saved);
         assert_int_equal(open_descriptors(), descriptors);
     }
     assert_true(failures > 30);
     close_trainer();
 }
 
-static void fail_each_call_of_a_load(FaultKind kind) {
+/* With several ranks, the checkpoint is in parts. */
+static void fail_each_call_of_a_load(FaultKind kind, int ranks) {
+    train_line(path_format(FULL_RUN " --ranks %d --set parallel.strategy=zero3", ranks).text);
     open_trainer(false);
+    double saved_bias = final_value("layer.bias", 0);
     int64_t descriptors = open_descriptors(), failures = 0, passed_over;
-    go_to_step(5);
-    EXPECT_OK(save_now(&trainer, &error));
     for (int64_t nth = 1, has_struck = true; has_struck; nth++) {
         ThError failure = {""};
         go_to_step(0);
@@ -136,12 +140,12 @@ static void fail_each_call_of_a_load(FaultKind kind) {
         if (status != TH_OK)
             assert_names_the_fault(kind, &failure);
         else
-            assert_is_at_step(5);
+            assert_is_at(4, 4L * ranks, saved_bias);
         failures += status != TH_OK;
         assert_int_equal(open_descriptors(), descriptors);
     }
     assert_true(failures > 30);
-    assert_is_at_step(5);
+    assert_is_at(4, 4L * ranks, saved_bias);
     close_trainer();
 }
 
@@ -155,14 +159,17 @@ static void a_save_survives_each_failed_file_call(void **state) {
 }
 
 static void a_load_survives_each_failed_allocation(void **state) {
-    fail_each_call_of_a_load(FAULT_MEMORY);
+    fail_each_call_of_a_load(FAULT_MEMORY, 1);
+    fail_each_call_of_a_load(FAULT_MEMORY, 2);
 }
 
 static void a_load_survives_each_failed_file_call(void **state) {
-    fail_each_call_of_a_load(FAULT_FILE);
+    fail_each_call_of_a_load(FAULT_FILE, 1);
+    fail_each_call_of_a_load(FAULT_FILE, 2);
 }
 
 int main(void) {
+    setenv("TRAINHOST_COMMUNICATOR", "tcp", 1); /* it starts the quickest */
     json_set_alloc_funcs(json_allocate, memory_free);
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(a_save_survives_each_failed_allocation),
