@@ -87,6 +87,21 @@ static bool pause_logger(const ThRunInfo *run, double seconds) {
     return sleep_before(((const Feed *)run)->feeds, GIVEN_UP, seconds);
 }
 
+static void explain_delay(const ThRunInfo *run, const char *cause) {
+    Feed *feed = (Feed *)run;
+    pthread_mutex_lock(&feed->feeds->lock);
+    bool warns = feed->warned_at == 0;
+    feed->warned_at = warns ? clock_seconds() : feed->warned_at;
+    pthread_mutex_unlock(&feed->feeds->lock);
+    if (warns && run->is_replay)
+        message(TH_WARNING, "the logger %s keeps trying: %s", feed->key.text, cause);
+    else if (warns)
+        message(TH_WARNING,
+                "the logger %s keeps trying: %s; training does not wait, and if it "
+                "never catches up, %s",
+                feed->key.text, cause, cure(feed).text);
+}
+
 static ThStatus catch_up(Feed *feed, RecordReader *reader, int64_t *last_step, ThError *error) {
     while (feed->feeds->phase != GIVEN_UP) {
         const ThRecord *record;
@@ -208,7 +223,8 @@ ThStatus feeds_run(Feeds *feeds, FeedSettings settings, ThError *error) {
                      settings.steps_done,
                      .total_steps = settings.total_steps,
                      settings.is_replay,
-                     pause_logger};
+                     pause_logger,
+                     explain_delay};
     for (int64_t i = 0; i < feeds->loggers.count; i++, feeds->thread_count++) {
         Feed *feed = &feeds->items[i];
         *feed = (Feed){run, feeds, &feeds->loggers.items[i], logger_key(feeds->loggers.items, i),

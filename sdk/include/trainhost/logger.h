@@ -123,6 +123,9 @@ struct ThRunInfo {
     /* Sleeps, as between two attempts. Returns false, at once, if the host will wait for the logger
      * no longer; the call under way should then fail. With 0 seconds it only asks that. */
     bool (*pause)(const ThRunInfo *run, double seconds);
+    /* Tells the user why the logger waits, in place of the host's own warning that it is behind.
+     * Only the first such warning is shown. */
+    void (*explain_delay)(const ThRunInfo *run, const char *cause);
 };
 
 typedef int32_t ThOutcome;
