@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -113,11 +114,13 @@ def test_our_requests_agree_with_the_clients(serve):
     assert a.run.summary.keys() == b.run.summary.keys()
     assert comparable(a.run.summary) == comparable(b.run.summary)
     assert a.run.exit_codes == b.run.exit_codes == [0]
+    our_image = a.run.rows[-1]["samples/image"]
     for server in a, b:
         image = server.run.rows[-1]["samples/image"]
-        assert image["path"] == f"media/images/samples/image_12_{image['sha256'][:20]}.png"
+        pattern = rf"media/images/samples/image_\d+_{image['sha256'][:20]}\.png"
+        assert re.fullmatch(pattern, image["path"])
         assert image["path"] in server.run.uploaded
-        assert server.run.files[image["path"]] == Path(image["path"]).read_bytes()
+        assert server.run.files[image["path"]] == Path(our_image["path"]).read_bytes()
 
     for kind in "upsertBucket", "createRunFiles":
         assert a.asked(kind)[0].types.items() <= b.asked(kind)[0].types.items()

@@ -181,5 +181,7 @@ class BadStarts(WandbCase):
     def test_no_server(self):
         self.server.go_away()
         causes = f"cannot reach {self.server.address}", "check WANDB_BASE_URL"
-        self.assert_start_fails(*causes, line="--set log.wait_seconds=0.5 --set loggers.0.retry_seconds=2")
+        self.assert_start_fails(
+            *causes, line="--set log.wait_seconds=0.5 --set loggers.0.retry_seconds=2"
+        )
         self.assert_one(self.trainhost("sync run --set loggers.0.retry_seconds=0.001", 1), *causes)

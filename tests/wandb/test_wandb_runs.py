@@ -20,6 +20,7 @@ class Contents(WandbCase):
         self.assert_whole()
         self.assertEqual(run.fields["displayName"], "run")
         config = json.loads((self.folder / "run/config.json").read_text())
+        config = {key: value for key, value in config.items() if value != {}}
         config["output"] = str(self.folder.resolve() / "run")
         self.assertEqual(run.config, {**config, "_wandb": {"t": {}}})
         self.assertTrue((self.folder / "run/report.html").exists())  # searched for the key

@@ -178,7 +178,7 @@ class Server:
         return [request for request in self.requests if request.kind == kind]
 
     def environment(self, home: Path) -> dict[str, str]:
-        """All that a client gets. As its proxy too, this server catches what is meant for others."""
+        """All that a client gets. As its proxy, this server catches what is meant for others."""
         return {
             "HOME": str(home),
             "WANDB_BASE_URL": self.address,
@@ -290,7 +290,11 @@ class Server:
     def append(self, request: Request) -> Reply:
         run, body = self.runs[unquote("/".join(request.path.split("/")[2:5]))], request.json
         for name, part in body.get("files", {}).items():
-            lines, offset, content = run.streams.setdefault(name, []), part["offset"], part["content"]
+            lines, offset, content = (
+                run.streams.setdefault(name, []),
+                part["offset"],
+                part["content"],
+            )
             had = lines[offset : offset + len(content)]
             assert offset <= len(lines), "a gap"
             assert name != HISTORY or had == content[: len(had)], "rows were overwritten"

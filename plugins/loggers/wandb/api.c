@@ -99,7 +99,8 @@ static json_t *config_text(const Http *http, const json_t *bucket) {
     }
     const char *key;
     json_object_foreach(ours, key, value) {
-        json_object_set_new(config, key, json_pack("{sO}", "value", value));
+        if (!json_is_object(value) || json_object_size(value)) /* an empty section says nothing */
+            json_object_set_new(config, key, json_pack("{sO}", "value", value));
     }
     /* The official client resumes only a run that has "t", its usage data. We report none. */
     if (!json_object_get(config, "_wandb"))
