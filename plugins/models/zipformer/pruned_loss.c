@@ -64,6 +64,16 @@ static ThTensor likeliest_starts(ThTensor uses, int64_t width) {
     return th_cast(th_argmax(th_sub(kept, th_slice(entering, 2, 0, choices)), 2), TH_F32);
 }
 
+/* A frame passes at most width - 1 tokens. As in k2, the batch gets wider windows if it must. */
+static int64_t window_width(const Zipformer *z, Encoded encoded, Transcripts text) {
+    int64_t width = z->prune_range;
+    for (int64_t i = 0; i < th_count(text.lengths); i++) {
+        int64_t frames = th_max_int((int64_t)th_value(encoded.lengths, i), 1);
+        width = th_max_int(width, 1 + th_ceil_div((int64_t)th_value(text.lengths, i), frames));
+    }
+    return th_min_int(width, th_dim(text.tokens, 1) + 1);
+}
+
 /* int64 [B, T, width]. So that an alignment remains, the windows go from the first token to the
  * last, never back, and each overlaps the one before. */
 static ThTensor choose_windows(ThTensor uses, ThTensor frame_lens, ThTensor token_lens,
@@ -114,8 +124,8 @@ void add_transducer_losses(Module root, Encoded encoded, Transcripts text, Share
     ThTransducerLoss simple =
         th_transducer_loss(simple_arcs(z, am, lm, labels), encoded.lengths, text.lengths);
 
-    ThTensor windows = choose_windows(simple.uses, encoded.lengths, text.lengths,
-                                      th_min_int(z->prune_range, states));
+    ThTensor windows =
+        choose_windows(simple.uses, encoded.lengths, text.lengths, window_width(z, encoded, text));
     ThTensor frames = th_unsqueeze(project_frames(root, encoded.frames), 2);
     ThTensor logits = join(weights, frames, in_windows(project_decoded(weights, decoded), windows));
     th_trace(part(root, "joiner").scope, logits);
