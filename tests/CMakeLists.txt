@@ -46,6 +46,10 @@ foreach(source IN LISTS programs)
   trainhost_add_test(${name} ${source})
 endforeach()
 
+set(zipformer "${PROJECT_SOURCE_DIR}/plugins/models/zipformer")
+target_sources(test_transcripts PRIVATE ${zipformer}/edits.c ${zipformer}/spelling.c)
+target_include_directories(test_transcripts PRIVATE ${zipformer})
+
 file(GLOB op_cases CONFIGURE_DEPENDS ops/*.c)
 list(FILTER op_cases EXCLUDE REGEX "/test_ops\\.c$")
 add_library(op_cases STATIC ${op_cases})

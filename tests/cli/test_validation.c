@@ -59,11 +59,44 @@ static void a_bad_sample_stops_it_and_no_step_is_lost(void **state) {
     assert_true(path_exists("run/checkpoint-2/manifest.json"));
 }
 
+/* At the rate 0.1 on the sample 1, the loss on it is 4 - 0.6 step. */
+static void weights_average_keeps_the_best_start(void **state) {
+    train_line("--set dataset.values=[1] --set train.steps=7 --set checkpoint.every=1 "
+               "--set checkpoint.keep=9 --set validation.dataset={} "
+               "--set 'averaging=[{\"plugin\": \"running_mean\", \"every\": 2}]'");
+    const struct {
+        const char *arguments, *best;
+        double mean_step;
+    } cases[] = {
+        {"", "the best is steps 7 to 7: loss -0.2\n", 7},
+        {"--highest --last 3", "the best is steps 5 to 7", 6},
+        {"--interval", "the best is steps 4 to 7", 6},
+        {"--interval --highest --from 2", "the best is steps 2 to 7", 5},
+    };
+    const char *command = "weights average run --out mean.pt --overwrite";
+    for (int64_t i = 0; i < TH_COUNT(cases); i++) {
+        Outcome outcome =
+            trainhost_ok("%s --config run/config.json --best loss %s", command, cases[i].arguments);
+        assert_contains(outcome.err, cases[i].best);
+        assert_near(tensor_value(read_tensors("mean.pt"), "layer.bias", 0),
+                    1 - 0.1 * cases[i].mean_step, 1e-6);
+    }
+    trainhost_refuses("choose from loss, training",
+                      "%s --config run.json --best wer "
+                      "--set validation.dataset={}",
+                      command);
+    trainhost_refuses("needs validation data", "%s --config run.json --best loss", command);
+    trainhost_refuses("give --config", "%s --best loss", command);
+    trainhost_refuses("only with --best", "%s --config run.json", command);
+    trainhost_refuses("writes no report", "eval --config run.json --weights run --output out");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(figures_are_those_of_one_large_batch),
         SCRATCH_TEST(it_changes_no_bit_of_training),
         SCRATCH_TEST(a_fraction_holds_out_whole_files),
+        SCRATCH_TEST(weights_average_keeps_the_best_start),
         SCRATCH_TEST(a_bad_sample_stops_it_and_no_step_is_lost),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -66,6 +66,7 @@ static ModelRun runs[] = {
     RUN(videomae_classifier_with_every_draw),
     RUN(tiny_eeg_mae),
     RUN(tiny_zipformer),
+    RUN(tiny_zipformer_transducer),
     RUN(line_with_buffers_and_branches),
 };
 

@@ -52,3 +52,7 @@ Path tiny_zipformer(void) {
         " \"train\": {\"batch_size\": 2}}");
     return path_format("--config zipformer.json");
 }
+
+Path tiny_zipformer_transducer(void) {
+    return path_format("%s " WITH_TRANSDUCER, tiny_zipformer().text);
+}

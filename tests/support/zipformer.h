@@ -12,4 +12,11 @@ void write_tones(const char *name, int count, int most_words, int pitches);
  * train on them with CTC and every random device. */
 Path tiny_zipformer(void);
 
+#define WITH_TRANSDUCER                                                                            \
+    "--set model.use_transducer=true --set model.use_ctc=false --set model.decoder_dim=8 --set "   \
+    "model.joiner_dim=10 --set model.prune_range=2"
+
+/* The same with those arguments. */
+Path tiny_zipformer_transducer(void);
+
 #endif
