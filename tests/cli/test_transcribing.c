@@ -49,6 +49,7 @@ static void a_transducer_learns_to_tell_tones(void **state) {
                  "--set train.batch_size=8 --set model.batch_count=20000 --set model.warm_step=50 "
                  "--set optimizer.plugin=scaled_adam --set optimizer.lr=0.04 "
                  "--set dataset.pad_frames=100 --set dataset.pad_tokens=3 "
+                 "--set model.decoder_dim=16 --set model.joiner_dim=32 --set model.prune_range=3 "
                  "--set dataset.spec_augment=none --set validation.every=400 "
                  "--set validation.dataset.path=unheard.jsonl");
     assert_near(logged("val_wer", 400), 0, 0.1);
@@ -60,7 +61,8 @@ static void a_transducer_learns_to_tell_tones(void **state) {
 }
 
 static void validation_has_the_error_rates_of_eval(void **state) {
-    train_briefly("--set validation.every=2 --set checkpoint.best=val_cer " BOTH_AVERAGES);
+    train_briefly("--set optimizer.lr=0.1 --set predict.head=ctc --set validation.every=2 --set "
+                  "checkpoint.best=val_cer " BOTH_AVERAGES);
     Outcome last = trainhost_ok("eval " HEARD), mean = trainhost_ok("eval " HEARD "--use ema");
     assert_near(printed_number(last, "wer"), logged("val_wer", 6), 1e-7);
     assert_near(printed_number(last, "cer"), logged("val_cer", 6), 1e-7);

@@ -70,7 +70,9 @@ def make_case(frames, token_lens, **options):
         "token_lens": torch.tensor(token_lens),
     }
     save_file(weights, "weights.safetensors")
-    Path("run.json").write_text(json.dumps({"model": model, "train": {"init": "weights.safetensors"}}))
+    Path("run.json").write_text(
+        json.dumps({"model": model, "train": {"init": "weights.safetensors"}})
+    )
     weights = {name: value.double().requires_grad_() for name, value in weights.items()}
     return peer.Module(model, weights, batch | {"features": batch["features"].double()}, {})
 
@@ -187,7 +189,9 @@ def check_gradients(m, devices, lists_everything=False):
     gradients = torch.autograd.grad(loss, list(m.weights.values()), materialize_grads=True)
     frames = (m.batch["feature_lens"] // 4).sum()
     expected = {f"grad.{k}": v.contiguous() for k, v in zip(m.weights, gradients, strict=True)}
-    expected |= {f"metric.{name}": (value / frames).detach()[None] for name, value in losses.items()}
+    expected |= {
+        f"metric.{name}": (value / frames).detach()[None] for name, value in losses.items()
+    }
     save_file(expected | {"loss": loss.detach()[None]}, "expected.safetensors")
     for device in devices:
         run(m, "grad", f"--out g.safetensors --expect expected.safetensors --set device={device}")
@@ -239,7 +243,9 @@ def predict(m, **options):
     settings = " ".join(f"--set predict.{key}={value}" for key, value in options.items())
     run(m, "predict", f"--output heard {settings}")
     out = load_file("heard/prediction.safetensors")
-    return out, [tuple(row[:n].tolist()) for row, n in zip(out["tokens"], out["token_lens"], strict=True)]
+    return out, [
+        tuple(row[:n].tolist()) for row, n in zip(out["tokens"], out["token_lens"], strict=True)
+    ]
 
 
 def test_ctc_greedy_search():
@@ -286,7 +292,12 @@ def search_transducer(m, frames, width, blank_penalty):
 @pytest.mark.parametrize("context_size", [1, 2, 3])
 def test_transducer_searches(context_size):
     m, found = make_case([25, 1, 14, 20], [1] * 4, context_size=context_size), set()
-    for search, width, penalty in [("greedy", 1, 0), ("greedy", 1, -1.5), ("beam", 4, -1.5), ("beam", 9, 0)]:
+    for search, width, penalty in [
+        ("greedy", 1, 0),
+        ("greedy", 1, -1.5),
+        ("beam", 4, -1.5),
+        ("beam", 9, 0),
+    ]:
         out, heard = predict(m, search=search, beam=max(width, 2), blank_penalty=penalty)
         frames = [row[:n] for row, n in zip(out["joiner_frames"], out["encoded_lens"], strict=True)]
         with torch.no_grad():

@@ -1,7 +1,11 @@
 #include "transcribe.h"
 
+#include <unistd.h>
+
 #include "edits.h"
 #include "transducer.h"
+
+enum { PROGRESS_EVERY = 500 }; /* utterances */
 
 typedef struct Job {
     const Zipformer *z;
@@ -138,8 +142,9 @@ static ThStatus transcribe_input(Job *job, const char *path, ThError *error) {
         TH_TRY(th_read_samples(job->session, first, th_min_int(step, count - first), error));
         TH_TRY(listen_to_batch(job, error));
         TH_TRY(hear_each(job, add_transcript, NULL, error));
-        th_message(job->z->host, TH_PROGRESS, "%s: %lld of %lld", path,
-                   (long long)th_min_int(first + step, count), (long long)count);
+        if ((first + step) / PROGRESS_EVERY > first / PROGRESS_EVERY && first + step < count)
+            th_message(job->z->host, TH_PROGRESS, "%s: %lld of %lld", path, (long long)first + step,
+                       (long long)count);
     }
     return TH_OK;
 }
@@ -178,6 +183,10 @@ ThStatus predict(const void *self, const void *options, ThSession *session, ThEr
         return th_refuse(error, "give either recordings, after the options, or --batch");
     if (session->has_batch)
         return end_job(&job, transcribe_batch(&job, error), error);
+    /* The dataset refuses a mistyped input now, and not after the work on those before it. */
+    for (int64_t i = 0, count; i < session->argument_count; i++)
+        if (access(session->arguments[i], R_OK) != 0)
+            TH_TRY(th_open_samples(session, session->arguments[i], &count, error));
     ThStatus status = TH_OK;
     for (int64_t i = 0; status == TH_OK && i < session->argument_count; i++)
         status = transcribe_input(&job, session->arguments[i], error);
