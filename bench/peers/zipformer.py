@@ -148,7 +148,8 @@ class Module:
             if self.was_white[self.path]:
                 return gradient
             slope = (rows @ covariance - b / a * rows).transpose(0, 1).reshape(x.shape)
-            pushed: Tensor = gradient + slope * (strength * gradient.norm() / slope.norm())
+            size = slope.norm() + 1e-20
+            pushed: Tensor = gradient + slope * (strength * gradient.norm() / size)
             return pushed
 
         return hook(x, change)
