@@ -41,8 +41,7 @@ static ThStatus run_recorded(Model *model, const Passes *passes, Graph *graph, T
                : TH_OK;
 }
 
-/* A parameter has a gradient if any rank's loss depended on it. */
-static ThStatus share_usage(Model *model, ThError *error) {
+ThStatus model_share_usage(Model *model, ThError *error) {
     Variable **variables = model->store.variables.items;
     int64_t count = model->store.variables.count;
     double *flags = NEW(double, count);
@@ -51,11 +50,8 @@ static ThStatus share_usage(Model *model, ThError *error) {
     for (int64_t i = 0; i < count; i++)
         flags[i] = variables[i]->is_used;
     ThStatus status = team_combine(model->sharding.team, TH_COMBINE_MAX, flags, count, error);
-    for (int64_t i = 0; i < count; i++) {
+    for (int64_t i = 0; i < count; i++)
         variables[i]->is_used = flags[i] > 0;
-        if (variables[i]->gradient) /* an empty one too, so that all ranks record the same update */
-            variables[i]->gradient->is_written = true;
-    }
     memory_free(flags);
     return status;
 }
@@ -68,8 +64,9 @@ static ThStatus record_and_run(Model *model, const Passes *passes, Graph *graphs
         TH_TRY(meters_share_counts(&model->meters, error));
     for (int64_t i = 0; i < passes->count; i++)
         TH_TRY(run_recorded(model, passes, &graphs[i], error));
-    if (shares)
-        TH_TRY(share_usage(model, error));
+    /* Empty ones too, which do not travel, so that all ranks record the same update. */
+    for (int64_t i = 0; shares && i < model->gradients.variables.count; i++)
+        model->gradients.variables.items[i]->is_written = true;
     return passes->finding ? finite_conclude(model, passes->finding, error) : TH_OK;
 }
 

@@ -125,8 +125,16 @@ static ThStatus finish_step(Planner *p, Step *step, const Place *operands) {
     return LIST_PUSH(p->plan->steps, *step) ? TH_OK : th_out_of_memory(p->error);
 }
 
+/* The further outputs of a plugin's kernel may have elements though its first has none. */
+static bool has_no_result(const Node *node, const Place *outputs, int64_t count) {
+    for (int64_t i = 0; i < (node->kernel ? count : 1); i++)
+        if (th_shape_count(&outputs[i].view.shape) > 0)
+            return false;
+    return true;
+}
+
 ThStatus add_step(Planner *p, const Node *node, Place *operands, int64_t output_count) {
-    if (th_shape_count(&operands[node->input_count].view.shape) == 0)
+    if (has_no_result(node, operands + node->input_count, output_count))
         return TH_OK;
     Step step = {.call = {.op = node->code, .attributes = node->attributes},
                  .custom_kernel = node->kernel,

@@ -55,6 +55,7 @@ static ThStatus compute_gradients(Trainer *trainer, StepResult *step, bool with_
     TH_TRY(model_run(&trainer->model, &passes, error));
     TH_TRY(optimizer_launch_norm(&trainer->optimizer, p, error));
     TH_TRY(meters_read_shared(meters, error));
+    TH_TRY(model_share_usage(&trainer->model, error));
     step->loss = meters->loss;
     step->bad_rank = meters->bad_rank;
     step->norm = optimizer_norm(&trainer->optimizer, p) / step->loss_scale;

@@ -7,14 +7,6 @@
 #define MAZE "--config maze.json "
 #define FREEZE(patterns) "--set 'optimizer.groups=[{\"match\": [" patterns "], \"freeze\": true}]' "
 
-static void write_maze(void) {
-    write_text("maze.json", "{\"model\": {\"plugin\": \"maze\"}, \"device\": \"reference\","
-                            " \"dataset\": {\"plugin\": \"numbers\", \"values\": [0.1, 0.2, 0.3,"
-                            " 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1, 1.1, 1.2, 1.3, 1.4, 1.5, 1.6]},"
-                            " \"optimizer\": {\"plugin\": \"adamw\", \"lr\": 0.01, \"eps\": 1e-4},"
-                            " \"train\": {\"batch_size\": 1, \"steps\": 12}}");
-}
-
 typedef struct Layout {
     int ranks;
     const char *strategy;
@@ -29,7 +21,7 @@ static Path on_layout(Layout layout) {
 }
 
 static void train_alone(const char *arguments) {
-    write_maze();
+    write_text("maze.json", MAZE_CONFIG);
     trainhost_ok(MAZE "%s --overwrite --output start --set train.steps=0", arguments);
     trainhost_ok(MAZE "%s --overwrite --output one %s", arguments, on_layout((Layout){1}).text);
 }
@@ -84,7 +76,7 @@ static void a_resume_may_freeze_other_parameters(void **state) {
 
 static void a_finished_run_may_gain_an_average(void **state) {
     Path layout = on_layout((Layout){2, "zero3"});
-    write_maze();
+    write_text("maze.json", MAZE_CONFIG);
     trainhost_ok(MAZE "--output run %s", layout.text);
     trainhost_ok(MAZE "--output run %s " BOTH_AVERAGES, layout.text);
     assert_true(files_equal("run/model-ema.safetensors", "run/model.safetensors"));

@@ -24,6 +24,22 @@ static void collectives_give_what_those_of_the_host_do(void **state) {
         process_wait(program_start("%s " DRILL_ON_GPUS("collectives ranks=3"), through("mpi"))));
 }
 
+/* A rank whose arena must grow waits for its GPU, and so for the others' collectives. */
+static void ranks_whose_graphs_differ_train_in_16_bits(void **state) {
+    const char *run = ON_GPUS ":" TEST_OWN_PLUGIN_DIR " " TEST_HOST
+                              " --config maze.json --set device=cuda --set backend.staging_mib=1 "
+                              "--set train.precision=bf16 --set train.recompute=all "
+                              "--set train.steps=4 --set parallel.bucket_mb=0 --threads 1 --output";
+    write_text("maze.json", MAZE_CONFIG);
+    assert_success(launch(path_format("%s start --set train.steps=0", run).text));
+    assert_success(launch(path_format("%s one --set train.accumulate=4", run).text));
+    assert_success(launch(path_format("%s run --set train.accumulate=2 --ranks 2 --set "
+                                      "parallel.strategy=zero3 --set parallel.timeout=60",
+                                      run)
+                              .text));
+    assert_like_run("run", "one", "start", 1e-2);
+}
+
 static void every_strategy_trains_as_one_gpu_does(void **state) {
     const char *run = ON_GPUS
         " " TEST_HOST " " TINY_DIT
@@ -113,6 +129,7 @@ static void one_rank_gets_back_what_it_sends(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(collectives_give_what_those_of_the_host_do),
+        SCRATCH_TEST(ranks_whose_graphs_differ_train_in_16_bits),
         SCRATCH_TEST(every_strategy_trains_as_one_gpu_does),
         SCRATCH_TEST(each_rank_needs_a_gpu_of_its_own),
         SCRATCH_TEST(a_failure_aborts_the_collectives_of_the_others),

@@ -11,6 +11,14 @@
     " \"optimizer\": {\"plugin\": \"sgd\", \"lr\": 0.1},"                                          \
     " \"train\": {\"batch_size\": 1, \"steps\": 4, \"shuffle\": false}}"
 
+/* tests/plugins/maze.c, whose graph differs from one micro-batch to the next. */
+#define MAZE_CONFIG                                                                                \
+    "{\"model\": {\"plugin\": \"maze\"}, \"device\": \"reference\","                               \
+    " \"dataset\": {\"plugin\": \"numbers\", \"values\": [0.1, 0.2, 0.3,"                          \
+    " 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1, 1.1, 1.2, 1.3, 1.4, 1.5, 1.6]},"                            \
+    " \"optimizer\": {\"plugin\": \"adamw\", \"lr\": 0.01, \"eps\": 1e-4},"                        \
+    " \"train\": {\"batch_size\": 1, \"steps\": 12}}"
+
 /* Arguments for a DiT of a few thousand parameters on generated clips. */
 #define TINY_DIT                                                                                   \
     "--config " TEST_SOURCE_DIR "/examples/dit.json --set model.num_single_layers=1 "              \

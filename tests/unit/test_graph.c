@@ -199,6 +199,28 @@ static void own_ops_run_as_kernels_or_as_definitions(void **state) {
     assert_mistake("cube: it has no definition, and no kernel for the device \"cpu\"");
 }
 
+static ThStatus nothing_and_a_number(const ThNode *node, ThType *outputs, ThError *error) {
+    outputs[0] = (ThType){TH_F32, TH_SHAPE(0)};
+    outputs[1] = (ThType){TH_F32, TH_SCALAR_SHAPE};
+    return TH_OK;
+}
+
+static ThStatus seven_kernel(const ThCall *call, ThError *error) {
+    *(float *)call->outputs[1].data = 7;
+    return TH_OK;
+}
+
+static ThKernel seven_kernel_for(const char *device) {
+    return seven_kernel;
+}
+
+static void a_kernel_runs_though_its_first_output_is_empty(void **state) {
+    static const ThOp op = {sizeof op, "seven", nothing_and_a_number, .kernel = seven_kernel_for};
+    ThTensor w = parameter(begin(), "w", 2), outputs[TH_MAX_OUTPUTS];
+    th_record_custom(&op, TH_TENSORS(th_stop_gradient(w)), (ThAttributes){0}, outputs);
+    assert_near(run_loss(th_mul(w, outputs[1])), 14, 0);
+}
+
 static void dead_work_is_dropped_and_memory_reused(void **state) {
     enum { COUNT = 1 << 16 };
     ThScope s = begin();
@@ -260,6 +282,7 @@ int main(void) {
         BENCH_TEST(a_branch_s_result_is_not_copied),
         BENCH_TEST(a_hook_sees_each_pass_s_own_values),
         BENCH_TEST(own_ops_run_as_kernels_or_as_definitions),
+        BENCH_TEST(a_kernel_runs_though_its_first_output_is_empty),
         BENCH_TEST(dead_work_is_dropped_and_memory_reused),
         BENCH_TEST(reads_see_the_values_from_before_the_run),
         BENCH_TEST(plans_are_found_again_and_bounded),
