@@ -21,8 +21,8 @@ typedef struct Passes {
 /* All ranks. One pass over each batch, as if they were one large batch: fresh gradients, and totals
  * for meters_read. With gradients, the batches of all ranks make up that one. */
 ThStatus model_run(Model *model, const Passes *passes, ThError *error);
-/* All ranks, once the passes' results are read: a parameter is used if any rank's loss depended on
- * it. Any sooner, a rank could wait here for one whose device waits for its collectives. */
+/* All ranks: a parameter is used if the loss of any rank depended on it. Call it once the results
+ * are read, so that no rank waits here with collectives still queued on its device. */
 ThStatus model_share_usage(Model *model, ThError *error);
 
 #endif

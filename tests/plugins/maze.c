@@ -66,7 +66,8 @@ static void forward(const void *self, ThScope s) {
     ThTensor way = th_uniform(s, "way", TH_SHAPE(2 * BLOCKS));
     bool is_straight = maze->straight || th_declaring(s);
     int64_t turns = is_straight ? BLOCKS : (int64_t)(th_value(way, BLOCKS) * (BLOCKS + 1));
-    int64_t rows = maze->straight ? 1 : 1 + (int64_t)(th_value(way, BLOCKS + 1) * 3);
+    /* It declares the fewest rows, so that the arena has to grow. */
+    int64_t rows = is_straight ? 1 : 1 + (int64_t)(th_value(way, BLOCKS + 1) * 3);
     ThTensor x = th_mul(th_normal(s, "x", TH_SHAPE(rows, WIDTH)), th_mean_all(th_input(s, "x")));
     ThTensor y = th_linear(th_scope(s, "first"), x, WIDTH);
     for (int64_t i = 0; i < turns; i++)

@@ -26,10 +26,11 @@ static void collectives_give_what_those_of_the_host_do(void **state) {
 
 /* A rank whose arena must grow waits for its GPU, and so for the others' collectives. */
 static void ranks_whose_graphs_differ_train_in_16_bits(void **state) {
-    const char *run = ON_GPUS ":" TEST_OWN_PLUGIN_DIR " " TEST_HOST
-                              " --config maze.json --set device=cuda --set backend.staging_mib=1 "
-                              "--set train.precision=bf16 --set train.recompute=all "
-                              "--set train.steps=4 --set parallel.bucket_mb=0 --threads 1 --output";
+    const char *run =
+        ON_GPUS ":" TEST_OWN_PLUGIN_DIR " " TEST_HOST
+                " --config maze.json --set device=cuda --set backend.staging_mib=1 "
+                "--set train.precision=bf16 --set train.recompute=all "
+                "--set seed=3 --set train.steps=4 --set parallel.bucket_mb=0 --threads 1 --output";
     write_text("maze.json", MAZE_CONFIG);
     assert_success(launch(path_format("%s start --set train.steps=0", run).text));
     assert_success(launch(path_format("%s one --set train.accumulate=4", run).text));
