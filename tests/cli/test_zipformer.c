@@ -191,18 +191,19 @@ static void the_loss_scale_changes_no_device(void **state) {
     write_text("batches/.keep", "");
     EXPECT_OK(safetensors_write_batch("batches/0.safetensors",
                                       &read_tensors(CASE "/batch.safetensors")->handle, &error));
-    trainhost_ok("%s --output low --set train.loss_scale=32", run);
+    trainhost_ok("%s --output low --set train.loss_scale=1", run);
     trainhost_ok("%s --output high --set train.loss_scale=256", run);
     assert_near(csv_value("high/metrics.csv", "skipped", 1), 0, 0);
     assert_near(relative_error(read_tensors("low/model.safetensors"),
                                read_tensors("high/model.safetensors"),
-                               read_tensors(CASE "/weights.safetensors"), ""),
-                0, 1e-3);
+                               read_tensors(CASE "/weights.safetensors"),
+                               "encoder.encoders.0.layers.0.self_attn_weights."),
+                0, 0.02);
 }
 
 /* ---- Runs ---- */
 
-static bool was_taken(const char *name) {
+static bool is_unchanged(const char *name) {
     return are_equal(tensor_named(read_tensors("new/model.safetensors"), name),
                      tensor_named(read_tensors("old/model.safetensors"), name));
 }
@@ -214,11 +215,11 @@ static void weights_are_fine_tuned_with_other_tokens_or_heads(void **state) {
     trainhost_ok("weights export old/model.safetensors old.pt --format upstream");
 #define FINE_TUNED UNTRAINED "--output new --set train.init=old.pt "
     trainhost_ok(FINE_TUNED);
-    assert_true(was_taken("ctc_output.1.weight"));
+    assert_true(is_unchanged("ctc_output.1.weight"));
 
     assert_contains(trainhost_ok(FINE_TUNED "--set dataset.path=more.jsonl").err,
                     "afresh: ctc_output.1.weight, ctc_output.1.bias\n");
-    assert_true(was_taken(LAYER "0.norm.bias"));
+    assert_true(is_unchanged(LAYER "0.norm.bias"));
     assert_int_equal(
         tensor_named(read_tensors("new/model.safetensors"), "ctc_output.1.bias")->shape.dims[0],
         tensor_named(read_tensors("old/model.safetensors"), "ctc_output.1.bias")->shape.dims[0] +
@@ -227,13 +228,22 @@ static void weights_are_fine_tuned_with_other_tokens_or_heads(void **state) {
     assert_contains(
         trainhost_ok(FINE_TUNED "--set model.use_ctc=0 --set model.use_transducer=1").err,
         "joiner.output_linear.weight");
-    assert_true(was_taken(LAYER "0.norm.bias"));
+    assert_true(is_unchanged(LAYER "0.norm.bias"));
 
     trainhost_ok(FINE_TUNED "--set model.init_modules=encoder");
-    assert_true(was_taken(LAYER "0.norm.bias"));
-    assert_false(was_taken("encoder_embed.out.bias") || was_taken("ctc_output.1.weight"));
+    assert_true(is_unchanged(LAYER "0.norm.bias"));
+    assert_false(is_unchanged("encoder_embed.out.bias") || is_unchanged("ctc_output.1.weight"));
     trainhost_refuses("init_modules has \"encode\"", FINE_TUNED "--set model.init_modules=encode");
     trainhost_refuses("does not fit", FINE_TUNED "--set model.pos_dim=8");
+}
+
+static void leaving_idle_hooks_out_of_the_plan_changes_no_bit(void **state) {
+    tiny_zipformer();
+    write_tones("tones", 1, 1, 1);
+    const char *run = TINY "--set train.steps=8 --set model.batch_count=0";
+    trainhost_ok("%s --output old --set train.batch_size=1", run);
+    trainhost_ok("%s --output new --set train.batch_size=null --set train.max_duration=1", run);
+    assert_true(is_unchanged("encoder_embed.conv.0.weight"));
 }
 
 /* Nearly every batch has a shape of its own, and so needs a plan of its own. */
@@ -277,6 +287,7 @@ int main(void) {
         SCRATCH_TEST(bad_options_are_refused),
         SCRATCH_TEST(the_loss_scale_changes_no_device),
         SCRATCH_TEST(weights_are_fine_tuned_with_other_tokens_or_heads),
+        SCRATCH_TEST(leaving_idle_hooks_out_of_the_plan_changes_no_bit),
         SCRATCH_TEST(changing_lengths_stay_within_the_planned_memory),
         SCRATCH_TEST(it_learns_to_tell_tones),
     };

@@ -31,6 +31,16 @@ static bool acts(Module m, double probability) {
     }                                                                                              \
     static const ThOp name = TH_GRADIENT_HOOK(#name, name##_gradient);
 
+/* `inputs` has TH_NONE in the place of the flag. An idle hook stays in the graph so that one plan
+ * serves every draw, unless each batch needs a plan anyway: the hooks are most of that work. */
+static ThTensor attach(Module m, const ThOp *hook, bool is_active, ThTensor *inputs,
+                       int64_t count) {
+    if (!is_active && m.z->has_many_shapes && !th_declaring(m.scope))
+        return inputs[0];
+    inputs[1] = th_flag(m.scope, is_active);
+    return th_custom(hook, inputs, count);
+}
+
 /* 1 above the range, -1 below it, and 0 within. */
 static ThTensor side_of(ThTensor x, ThTensor low, ThTensor high) {
     return th_sub(th_cast(th_less(high, x), TH_F32), th_cast(th_less(x, low), TH_F32));
@@ -90,9 +100,9 @@ ThTensor balance(Module m, ThTensor x, Balancer limits) {
         [HIGH_RMS] = rms_for(limits.max_abs),
     };
     double usual = scheduled(m, SCHEDULE({0, 0.5}, {8000, 0.125}));
-    ThTensor flag = th_flag(m.scope, acts(m, limits.probability > 0 ? limits.probability : usual));
-    return th_custom(&balancer,
-                     TH_TENSORS(x, flag, th_reals(m.scope, TH_SHAPE(BALANCER_LIMITS), bounds)));
+    bool is_active = acts(m, limits.probability > 0 ? limits.probability : usual);
+    return attach(m, &balancer, is_active,
+                  TH_TENSORS(x, TH_NONE, th_reals(m.scope, TH_SHAPE(BALANCER_LIMITS), bounds)));
 }
 
 /* ---- Whiten ---- */
@@ -148,9 +158,10 @@ ThTensor whiten(Module m, ThTensor x, Whitening whitening) {
         scheduled(m, SCHEDULE({0, whitening.first_limit}, {20000, whitening.last_limit}));
     double strength = whitening.strength > 0 ? whitening.strength : 0.01;
     ThTensor grouped = th_replace_axis(x, -1, TH_SHAPE(th_max_int(whitening.groups, 1), -1));
-    ThTensor flag = th_flag(m.scope, looks(m, was_white));
-    grouped = th_custom(&whitener, TH_TENSORS(grouped, flag, th_scalar(m.scope, limit),
-                                              th_scalar(m.scope, strength), was_white));
+    bool is_active = looks(m, was_white);
+    grouped = attach(m, &whitener, is_active,
+                     TH_TENSORS(grouped, TH_NONE, th_scalar(m.scope, limit),
+                                th_scalar(m.scope, strength), was_white));
     return th_reshape(grouped, th_shape(x));
 }
 
@@ -178,8 +189,9 @@ OCCASIONAL_HOOK(score_penalty, penalized)
 ThTensor penalize_large_scores(Module m, ThTensor scores) {
     if (m.regularizers == REGULARIZE_NOTHING)
         return scores;
-    ThTensor flag = th_flag(m.scope, acts(m, 0.1));
-    return th_custom(&score_penalty, TH_TENSORS(scores, flag, th_loss_scale(m.scope)));
+    bool is_active = acts(m, 0.1);
+    return attach(m, &score_penalty, is_active,
+                  TH_TENSORS(scores, TH_NONE, th_loss_scale(m.scope)));
 }
 
 static ThTensor limited(const ThNode *node, ThTensor gradient) {
@@ -194,7 +206,7 @@ OCCASIONAL_HOOK(parameter_limit, limited)
 ThTensor limit_parameter(Module m, ThTensor values, double low, double high) {
     if (m.regularizers == REGULARIZE_NOTHING)
         return values;
-    ThTensor flag = th_flag(m.scope, acts(m, 0.6));
-    return th_custom(&parameter_limit,
-                     TH_TENSORS(values, flag, th_scalar(m.scope, low), th_scalar(m.scope, high)));
+    bool is_active = acts(m, 0.6);
+    return attach(m, &parameter_limit, is_active,
+                  TH_TENSORS(values, TH_NONE, th_scalar(m.scope, low), th_scalar(m.scope, high)));
 }

@@ -201,6 +201,7 @@ static ThStatus follow_data(Zipformer *z, const ThHost *host, ThError *error) {
         return th_refuse(error, "vocab_size is %lld, but the data has %lld tokens; leave it out",
                          (long long)z->vocab_size, (long long)tokens);
     z->batch_duration = th_fact_number(host, "max_duration", 600);
+    z->has_many_shapes = host->fact(host, "max_duration") != NULL;
     return TH_OK;
 }
 

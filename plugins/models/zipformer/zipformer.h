@@ -44,6 +44,7 @@ typedef struct Zipformer {
     ThStrings init_modules;
 
     const ThHost *host;
+    bool has_many_shapes; /* of batches, so that few plans are used twice */
     Stack stacks[MOST_STACKS];
     int64_t stack_count;
 } Zipformer;
