@@ -149,6 +149,9 @@ def make_loss(
     model: Options, w: Tensors, batch: Tensors, compiler: Compiler
 ) -> Callable[[], Tensor]:
     """The coins would split a compiled block at every module, so only the Swooshes are compiled."""
+    if any(name.startswith("random.") for name in batch):
+        # To be compared, not timed: in float32, PyTorch's CTC is too coarse over 250 frames.
+        w, batch = widened(w), widened(batch)
     root = zipformer.Module(model, w, batch, compiler=compiler)
 
     def loss() -> Tensor:
@@ -156,6 +159,10 @@ def make_loss(
         return zipformer.loss(root) + 0 * unused.sum()
 
     return loss
+
+
+def widened(tensors: Tensors) -> Tensors:
+    return {k: v.double() if v.is_floating_point() else v for k, v in tensors.items()}
 
 
 def may_rest(name: str) -> bool:

@@ -1,4 +1,4 @@
-"""Zipformer2 with a CTC head and every training-only device. Tensors are [batch, time, channels]."""
+"""Zipformer2 with CTC and every training-only device. Tensors are [batch, time, channels]."""
 
 import math
 import random

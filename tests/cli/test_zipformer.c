@@ -106,7 +106,7 @@ static void write_batch(Utterance u) {
     ThError error;
     float *features =
         th_batch_add(&batch.handle, "features", TH_F32, TH_SHAPE(1, FRAMES, BINS), &error);
-    for (int64_t i = 0; i < FRAMES * BINS; i++)
+    for (int i = 0; i < FRAMES * BINS; i++)
         features[i] = sinf((float)(i * i)) + (i / BINS >= u.from && i / BINS < u.to ? u.bump : 0);
     *(int64_t *)th_batch_add(&batch.handle, "feature_lens", TH_I64, TH_SHAPE(1), &error) = u.length;
     *(int64_t *)th_batch_add(&batch.handle, "tokens", TH_I64, TH_SHAPE(1, 1), &error) = u.token;
@@ -126,7 +126,7 @@ static int64_t first_affected(int64_t frame, const char *arguments) {
         trainhost_ok(PASS "--set model.regularizers=none %s", arguments);
         outputs[i] = tensor_named(read_tensors("g.safetensors"), "out.ctc_output")->data;
     }
-    int64_t at = 0;
+    int at = 0;
     while (at < (FRAMES - 7) / 4 * VOCABULARY && outputs[0][at] == outputs[1][at])
         at++;
     return at / VOCABULARY;

@@ -46,10 +46,6 @@ def make_case(options):
     return model, {name: value.double().requires_grad_() for name, value in weights.items()}, batch
 
 
-def widened(batch):
-    return {k: v.double() if v.is_floating_point() else v for k, v in batch.items()}
-
-
 def draws_with_frequent_coins(model, batch):
     draws = bench.make_draws(model, batch)
     return {k: v**3 if k.endswith(("coin", "constant")) else v for k, v in draws.items()}
@@ -74,7 +70,7 @@ def test_gradients(options):
     torch.manual_seed(len(str(options)))
     model, weights, batch = make_case(options)
     batch |= draws_with_frequent_coins(model, batch)
-    loss = bench.make_loss(model, weights, widened(batch), lambda function: function)()
+    loss = bench.make_loss(model, weights, batch, lambda function: function)()
     loss.backward()
     expected = {f"grad.{name}": value.grad.contiguous() for name, value in weights.items()}
     save_file(expected | {"loss": loss.detach()[None]}, "expected.safetensors")
@@ -96,7 +92,8 @@ def test_whitening_remembers_and_schedules_follow_the_run():
         "--config run.json --output run --set model.batch_count=null --set model.ref_duration=0.4 "
         "--set device=reference --set train.steps=4"
     )
-    root, start = peer.Module(model, weights, widened(batch)), load_file("weights.safetensors")
+    root = peer.Module(model, weights, bench.widened(batch))
+    start = load_file("weights.safetensors")
     optimizer = torch.optim.SGD(weights.values(), lr=1e-3)
     for step in range(4):
         model["batch_count"] = 1500 * step

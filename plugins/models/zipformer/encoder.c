@@ -107,7 +107,10 @@ static ThTensor downsample(Module m, ThTensor x, int64_t factor) {
     }
     ThTensor shares = th_softmax(parameter(m, "bias", TH_SHAPE(factor), TH_ZEROS));
     x = th_reshape(x, TH_SHAPE(utterances, -1, factor, width));
-    return trace_swapped(m, th_sum(th_mul(x, th_unsqueeze(shares, -1)), 2), 0, 1);
+    /* In steps from the first frame, the shares' gradient is no difference of large sums. */
+    ThTensor first = th_slice(x, 2, 0, 1), steps = th_sub(th_slice(x, 2, 1, factor - 1), first);
+    steps = th_mul(steps, th_unsqueeze(th_slice(shares, 0, 1, factor - 1), -1));
+    return trace_swapped(m, th_add(th_squeeze(first, 2), th_sum(steps, 2)), 0, 1);
 }
 
 static ThTensor upsample(ThTensor x, int64_t factor, int64_t frames) {
