@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -69,6 +70,17 @@ static void end_by_signal(Launch *launch) {
 
 /* ---- Events ---- */
 
+/* A rank that ends a late one reports first, but that may be heard second. */
+static bool has_unheard_failure(const Launch *launch) {
+    ThStatus status;
+    for (int64_t i = 0; i < launch->tied_count; i++)
+        if (recv(launch->tethers[i].socket, &status, sizeof status, MSG_PEEK | MSG_DONTWAIT) ==
+                sizeof status &&
+            status != TH_OK)
+            return true;
+    return false;
+}
+
 static void hear_rank(Launch *launch, int64_t index) {
     Tether *tether = &launch->tethers[index];
     ThStatus status;
@@ -81,8 +93,8 @@ static void hear_rank(Launch *launch, int64_t index) {
     }
     close(tether->socket);
     tether->socket = -1;
-    if (launch->has_reported[index] || launch->status != TH_OK) /* the rest have their deadline */
-        return;
+    if (launch->has_reported[index] || launch->status != TH_OK || has_unheard_failure(launch))
+        return; /* the rest have their deadline */
     if (launch->passed_signal)
         end_by_signal(launch);
     settle(launch, TH_FAILED,

@@ -117,7 +117,12 @@ static void a_killed_rank_ends_the_job(void **state) {
 
 static void a_stopped_rank_ends_the_job(void **state) {
     Process job = start_job("mpi", 2, "--set parallel.timeout=3");
-    kill(rank_process("run", 0), SIGSTOP);
+    pid_t stopped = rank_process("run", 0);
+    kill(stopped, SIGSTOP);
+    kill(job.id, SIGSTOP); /* so that the launcher learns of the report and of the end at once */
+    for (int waited = 0; waited < 6000 && parent_of(stopped); waited++)
+        usleep(10000);
+    kill(job.id, SIGCONT);
     Outcome outcome = process_wait(job);
     assert_ends(outcome, 1, "rank 0 is late");
     assert_contains(outcome.err, "last seen at step ");
