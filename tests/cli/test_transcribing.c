@@ -1,5 +1,4 @@
-/* The Zipformer's transducer, error rates and transcripts. tests/interop has the losses' numbers.
- */
+/* The transducer, error rates and transcripts. tests/interop has the losses' numbers. */
 #include <math.h>
 
 #include "support/layouts.h"

@@ -1,5 +1,4 @@
-/* A model that shows one of everything, under awkward names, and has figures that are not finite.
- */
+/* A model that shows one of everything, under awkward names, and has non-finite figures. */
 #include <trainhost/model.h>
 #include <trainhost/nn.h>
 
