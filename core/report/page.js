@@ -217,7 +217,9 @@ runs.forEach((run, index) => {
 });
 const scalars = curveNames("scalar"), validated = scalars.filter((name) => name.startsWith("val_"));
 const isIdle = (name) => runs.every((run) => run.curve(name, "scalar")?.points.every((point) => point.length === 2 && !point[1]) ?? true);
-const trained = scalars.filter((name) => ![...validated, ...SPEED, ...PLAIN].includes(name) && (name === "loss" || !isIdle(name)));
+const hasOneRate = runs.every((run) => `${run.curve("lr", "scalar")?.points}` === `${run.curve("min_lr", "scalar")?.points}`);
+const elsewhere = [...validated, ...SPEED, ...PLAIN, ...(hasOneRate ? ["min_lr"] : [])];
+const trained = scalars.filter((name) => !elsewhere.includes(name) && (name === "loss" || !isIdle(name)));
 const charts = (kind, names) => names.map((name) => chart(kind, name));
 const samples = unique(runs.flatMap((run) => run.exhibits.map((exhibit) => exhibit.name)));
 document.title = runs.map((run) => run.name).join(", ");

@@ -10,6 +10,8 @@ const char *const part_names[PARTS] = {"weights",  "gradients",   "optimizer",
 /* What the program grows by once it runs: library code that is paged in or generated, and for each
  * thread its stack and its share of a product's scratch space. */
 enum { RUNNING_BYTES = 4 << 20, THREAD_BYTES = 2 << 20 };
+/* The codecs that are loaded to write a model's pictures, and the plans that make those. */
+enum { PREVIEW_BYTES = 40 << 20 };
 
 static int64_t batch_bytes(const Batch *batch) {
     int64_t bytes = 0;
@@ -66,6 +68,7 @@ static ThStatus add_fixed_parts(Budget *budget, Trainer *trainer, ThError *error
     memory_return_unused();
     bytes[PART_PROGRAM] = th_max_int(resident_bytes(), 0) + RUNNING_BYTES +
                           trainer->host->services.threads * THREAD_BYTES + largest;
+    bytes[PART_PROGRAM] += has_previews(trainer) ? PREVIEW_BYTES : 0;
     return status;
 }
 

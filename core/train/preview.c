@@ -50,11 +50,17 @@ static ThStatus read_samples(Trainer *trainer, Batch *batch, ThError *error) {
     return TH_OK;
 }
 
-/* The last step too, of a run that is long enough to have had one. */
+bool has_previews(const Trainer *trainer) {
+    int64_t every = trainer->settings.log.samples_every;
+    return trainer->model.instance.plugin->model.preview && every &&
+           every <= trainer->progress.total_steps;
+}
+
 static bool is_due(const Trainer *trainer) {
-    int64_t every = trainer->settings.log.samples_every, step = trainer->progress.steps_done;
-    return trainer->model.instance.plugin->model.preview && !trainer->has_preview_failed && every &&
-           (step % every == 0 || (step > every && step == trainer->progress.total_steps));
+    int64_t step = trainer->progress.steps_done;
+    return has_previews(trainer) && !trainer->has_preview_failed &&
+           (step % trainer->settings.log.samples_every == 0 ||
+            step == trainer->progress.total_steps);
 }
 
 ThStatus preview_step(Trainer *trainer, ThError *error) {

@@ -78,6 +78,8 @@ ThStatus trainer_step(Trainer *trainer, ThError *error);
 
 /* Histograms, once the step's gradients are complete. */
 ThStatus watch_step(Trainer *trainer, double loss_scale, ThError *error);
+/* Whether the run is long enough for one, and its model has any. */
+bool has_previews(const Trainer *trainer);
 /* The model's pictures and texts, once the step is counted. Fails only if the team does. */
 ThStatus preview_step(Trainer *trainer, ThError *error);
 

@@ -3,7 +3,7 @@
 
 #define DEEP_DIT                                                                                   \
     TINY_DIT " --set model.num_layers=3 --set model.num_single_layers=5 --set "                    \
-             "model.attention_head_dim=32 --set train.batch_size=64"
+             "model.attention_head_dim=32 --set train.batch_size=64 --set log.samples_every=0"
 
 static void the_published_model_is_planned_without_data(void **state) {
     Outcome outcome = trainhost_ok("plan --config " TEST_SOURCE_DIR

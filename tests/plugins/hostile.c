@@ -35,6 +35,7 @@ static ThStatus preview(const void *self, const void *settings, ThSession *sessi
     th_log_picture(session, "clip", "not UTF-8: \xff",
                    &(ThArray){pixels, TH_U8, TH_SHAPE(2, 4, 6, 3)}, 4);
     th_log_text(session, "text", "# größe\n" MARKUP);
+    th_log_picture(session, "image", "", &(ThArray){pixels[1], TH_U8, TH_SHAPE(1, 4, 6, 3)}, 1);
     return TH_OK;
 }
 
