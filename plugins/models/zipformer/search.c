@@ -60,11 +60,11 @@ static void record_next_tokens(const Search *search, int64_t frame) {
     ThScope s = root.scope;
     int64_t context = root.z->context_size, rows = search->utterances * search->width;
     int64_t *tokens = TH_SCRATCH(s, int64_t, rows * context);
-    for (int64_t row = 0; tokens && row < rows; row++) {
-        const Beam *beam = &search->beams[row / search->width];
-        if (row % search->width < beam->kept_count)
-            beam_spell(beam, beam->kept[row % search->width].prefix, context,
-                       tokens + row * context);
+    for (int64_t i = 0; tokens && i < search->utterances; i++) {
+        const Beam *beam = &search->beams[i];
+        for (int64_t j = 0; j < beam->kept_count; j++)
+            beam_spell(beam, beam->kept[j].prefix, context,
+                       tokens + (i * search->width + j) * context);
     }
     Transducer weights = transducer_handed_on(root);
     ThTensor decoded =
