@@ -63,7 +63,7 @@ static ThTensor block(const Maze *maze, ThScope root, int64_t index, ThTensor x)
 
 static void forward(const void *self, ThScope s) {
     const Maze *maze = self;
-    ThTensor way = th_uniform(s, "way", TH_SHAPE(2 * BLOCKS));
+    ThTensor way = th_uniform(s, "way", TH_SHAPE(BLOCKS + 3));
     bool is_straight = maze->straight || th_declaring(s);
     int64_t turns = is_straight ? BLOCKS : (int64_t)(th_value(way, BLOCKS) * (BLOCKS + 1));
     /* It declares the fewest rows, so that the arena has to grow. */
