@@ -38,7 +38,7 @@ static void drop_numbers(const char *module, char *to, size_t room) {
     char *end = to + room - 1;
     for (const char *at = module; *at && to < end;) {
         size_t digits = at == module || at[-1] == '.' ? strspn(at, "0123456789") : 0;
-        *to++ = digits ? '*' : *at;
+        *to++ = *(digits ? "*" : at);
         at += digits ? digits : 1;
     }
     *to = '\0';

@@ -60,7 +60,7 @@ static void save_after_failure(Trainer *trainer) {
 /* After the last checkpoint, which must not wait for a logger, and before the last words. */
 static void finish_journal(Run *run, ThOutcome outcome) {
     journal_finish(&run->trainer.journal, &run->trainer.settings, outcome);
-    if (run->request.profiles && run->trainer.team->rank == 0 && outcome != TH_RUN_FAILED)
+    if (outcome != TH_RUN_FAILED && run->request.profiles && run->trainer.team->rank == 0)
         report_profile(run);
 }
 

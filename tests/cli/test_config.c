@@ -84,6 +84,7 @@ static void bad_settings_are_refused(void **state) {
         {"--set validation.dataset.vlaues=1", "validation.dataset.vlaues: unknown key"},
         {"--resume 7", "has no checkpoint of step 7"},
         {"--resume nowhere", "there is no nowhere"},
+        {"--profile --set parallel.strategy=none", "parallel.strategy: expected one of"},
         {"--threads 0", "--threads takes a whole number"},
         {"--outptu x", "did you mean \"--output\"?"},
         {"--set steps", "write KEY=VALUE"},

@@ -53,6 +53,8 @@ static Process start_program(char *program, const char *line) {
     posix_spawn_file_actions_adddup2(&actions, fileno(process.out), STDOUT_FILENO);
     posix_spawn_file_actions_adddup2(&actions, fileno(process.err), STDERR_FILENO);
     set_environment();
+    if (!words[0])
+        fail_because("no program is named, or memory ran out");
     assert_int_equal(posix_spawnp(&process.id, words[0], &actions, NULL, words, environ), 0);
     posix_spawn_file_actions_destroy(&actions);
     return process;
