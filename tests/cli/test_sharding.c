@@ -76,6 +76,8 @@ static void reference_cases_pass_sharded(void **state) {
     for (int64_t i = 0; reference_case_at(i, &folder); i++) {
         Path expected = path_format("%s/expected.safetensors", folder.text);
         if (path_exists(path_format("%s/batches", folder.text).text)) {
+            if (strstr(folder.text, "/zipformer/")) /* its loss is a sum, which would double */
+                continue;
             double_batches(folder.text);
             check_reference_case(folder.text,
                                  path_format("%s --set dataset.path=batches", sharded).text);
