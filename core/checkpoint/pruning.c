@@ -47,7 +47,7 @@ static ThStatus prune_one(const char *run_folder, int64_t step, const Retention 
     return remove_matching(remains.text, is_not_lasting, retention, error);
 }
 
-static ThStatus link_best(const char *run_folder, int64_t step, ThError *error) {
+ThStatus checkpoints_link_best(const char *run_folder, int64_t step, ThError *error) {
     return file_link(path_file_name(checkpoint_path(run_folder, step).text),
                      path_format("%s/" BEST_LINK, run_folder).text, error);
 }
@@ -61,7 +61,7 @@ ThStatus checkpoints_prune(const char *run_folder, const Retention *retention, T
             status = prune_one(run_folder, steps.items[i], retention, error);
     LIST_FREE(steps);
     return status == TH_OK && retention->best_step >= 0
-               ? link_best(run_folder, retention->best_step, error)
+               ? checkpoints_link_best(run_folder, retention->best_step, error)
                : status;
 }
 

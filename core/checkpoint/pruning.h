@@ -15,6 +15,7 @@ typedef struct Retention {
 } Retention;
 
 ThStatus checkpoints_prune(const char *run_folder, const Retention *retention, ThError *error);
+ThStatus checkpoints_link_best(const char *run_folder, int64_t step, ThError *error);
 /* Removes those after a step, and what is retained of them; -1 removes all. */
 ThStatus checkpoints_discard_after(const char *run_folder, int64_t step, ThError *error);
 /* Removes what a kill left half written or half removed. */

@@ -10,8 +10,11 @@ typedef struct Bytes {
 } Bytes;
 
 static inline void bytes_put(Bytes *bytes, const char *data, int64_t count) {
-    for (int64_t i = 0; i < count && !bytes->is_cut; i++)
-        bytes->is_cut = !LIST_PUSH(bytes->list, data[i]);
+    for (int64_t i = 0; i < count && !bytes->is_cut; i++) {
+        char byte;
+        memcpy(&byte, data + i, 1); /* the analyser takes a number's later bytes for undefined */
+        bytes->is_cut = !LIST_PUSH(bytes->list, byte);
+    }
 }
 
 static inline void bytes_put_text(Bytes *bytes, const char *text) {

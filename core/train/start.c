@@ -185,6 +185,8 @@ static ThStatus take_folder(Run *run, ThError *error) {
     TH_TRY(lock_sign(&run->lock, run->output, error));
     TH_TRY(origin_clear_folder(&run->origin, run->output, run->request.overwrite, error));
     TH_TRY(write_config(run, error));
+    if (trainer->position.best.step >= 0) /* a kill may have come between its save and its link */
+        TH_TRY(checkpoints_link_best(run->output, trainer->position.best.step, error));
     Path earlier = path_folder(checkpoint->folder.text);
     JournalStart start = {&trainer->progress, saved_part(run, "journal"),
                           run->origin.is_own ? run->output

@@ -175,6 +175,14 @@ static void pruning_spares_the_best_and_the_running_means(void **state) {
     assert_near(tensor_value(read_tensors("mean.safetensors"), "layer.bias", 0), 1 - 0.65, 1e-6);
 }
 
+static void a_resume_mends_the_link_to_the_best(void **state) {
+    const char *best = "--set checkpoint.best=loss";
+    train_line(best);
+    assert_int_equal(unlink("run/best"), 0);
+    trainhost_ok("--config run.json %s", best);
+    assert_true(files_equal("run/best/manifest.json", "run/checkpoint-4/manifest.json"));
+}
+
 static void saves_go_by_epochs_and_by_minutes(void **state) {
     train_line("--set train.steps=9 --set checkpoint.every_epochs=1 --plugin running_mean --set "
                "checkpoint.keep=2 --set checkpoint.keep_averages=no");
@@ -259,6 +267,7 @@ int main(void) {
         SCRATCH_TEST(changes_are_listed_or_refused),
         SCRATCH_TEST(the_data_goes_on_where_it_was_under_another_accumulation),
         SCRATCH_TEST(pruning_spares_the_best_and_the_running_means),
+        SCRATCH_TEST(a_resume_mends_the_link_to_the_best),
         SCRATCH_TEST(saves_go_by_epochs_and_by_minutes),
         SCRATCH_TEST(initial_weights_are_strict_unless_told_otherwise),
         SCRATCH_TEST(the_kept_checkpoint_of_format_1_resumes),
