@@ -2,14 +2,17 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <time.h>
 #include <unistd.h>
 
 enum { SECONDS_BETWEEN_LOGGED_PROGRESS = 10 };
 
-/* All guarded by stderr's own lock. */
-static bool progress_is_open;
-static Verbosity least_logged = VERBOSITY_INFO, least_printed = VERBOSITY_INFO;
+static bool progress_is_open; /* under stderr's own lock */
+static _Atomic Verbosity least_logged = VERBOSITY_INFO, least_printed = VERBOSITY_INFO;
+
+/* A lock of its own, so that a line for the log alone never waits for a blocked stderr. */
+static pthread_mutex_t log_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct {
     long long rank, rank_count;
     int file;
@@ -50,16 +53,18 @@ static void put_line(Verbosity level, const char *prefix, char *text, bool is_pr
     for (char *c = text; *c; c++)
         if ((unsigned char)*c < ' ' || *c == 0x7f)
             *c = ' ';
-    flockfile(stderr);
+    pthread_mutex_lock(&log_lock);
     if (th_max_int(level, VERBOSITY_INFO) >= least_logged)
         log_line(prefix, text, is_progress);
+    pthread_mutex_unlock(&log_lock);
     if (prints && level >= least_printed) {
+        flockfile(stderr);
         bool stays_open = is_progress && isatty(STDERR_FILENO);
         fprintf(stderr, "%s%s%s%s", progress_is_open ? "\r\033[K" : "", prefix, text,
                 stays_open ? "" : "\n");
         progress_is_open = stays_open;
+        funlockfile(stderr);
     }
-    funlockfile(stderr);
 }
 
 static Verbosity verbosity_of(ThLevel level) {
@@ -101,10 +106,8 @@ void message_error(const ThError *error) {
 }
 
 void message_configure(Verbosity verbosity, bool uses_console) {
-    flockfile(stderr);
     least_logged = verbosity;
     least_printed = uses_console ? verbosity : VERBOSITY_ERROR;
-    funlockfile(stderr);
 }
 
 void message_set_rank(int64_t rank, int64_t rank_count) {
@@ -116,13 +119,13 @@ ThStatus message_open_log(const char *path, ThError *error) {
     int file = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     if (file < 0)
         return th_fail(error, "%s: cannot write: %s", path, strerror(errno));
-    flockfile(stderr);
+    pthread_mutex_lock(&log_lock);
     if (logged.file >= 0)
         close(logged.file);
     logged.file = file;
     append_to_log(logged.backlog, logged.backlog_length);
     logged.backlog_length = 0;
-    funlockfile(stderr);
+    pthread_mutex_unlock(&log_lock);
     return TH_OK;
 }
 
