@@ -216,7 +216,8 @@ runs.forEach((run, index) => {
   run.curve = (name, kind) => byName.get(`${kind} ${name}`);
 });
 const scalars = curveNames("scalar"), validated = scalars.filter((name) => name.startsWith("val_"));
-const isIdle = (name) => runs.every((run) => run.curve(name, "scalar")?.points.every((point) => point.length === 2 && !point[1]) ?? true);
+const isZero = (curve) => !curve || (!curve.notFinite && curve.points.every((point) => point.length === 2 && !point[1]));
+const isIdle = (name) => runs.every((run) => isZero(run.curve(name, "scalar")));
 const hasOneRate = runs.every((run) => `${run.curve("lr", "scalar")?.points}` === `${run.curve("min_lr", "scalar")?.points}`);
 const elsewhere = [...validated, ...SPEED, ...PLAIN, ...(hasOneRate ? ["min_lr"] : [])];
 const trained = scalars.filter((name) => !elsewhere.includes(name) && (name === "loss" || !isIdle(name)));

@@ -59,7 +59,7 @@ def test_hostile_names_stay_text():
     for text in [MARKUP, f"val_{MARKUP}", f"=SUM(A1)\n{MARKUP}", f"# größe\n{MARKUP}", "=1+2"]:
         assert text in page.texts
     assert "finished, at step 30 of 30" in page.texts
-    assert {"loss", "val_loss", "samples_per_second", "memory"} <= {
+    assert {"loss", MARKUP, "val_loss", "samples_per_second", "memory"} <= {
         chart["aria-label"] for chart in page.all("svg")
     }
     assert [image["src"].split(";")[0] for image in page.all("img")] == [
