@@ -269,8 +269,7 @@ ThStatus session_predict(Model *model, const void *options, SessionSetup setup, 
     if (!session)
         return th_out_of_memory(error);
     ThStatus status = th_within(
-        plugin->name, call(model->instance.self, options, &session->handle, error),
-        error);
+        plugin->name, call(model->instance.self, options, &session->handle, error), error);
     if (status == TH_OK && session->kept.fields.count)
         status = write_kept(session, error);
     session_close(session);

@@ -215,5 +215,5 @@ static void inputs(const void *self, ThInputList *list) {
 
 TH_MODEL_PLUGIN("dit", Dit, options,
                 .summary = "Video diffusion transformer with pyramidal flow matching (miniFLUX)",
-                .start = start, .inputs = inputs, .forward = flow_matching_loss, .predict = predict, .preview = preview,
-                .predict_options = TH_OPTION_TABLE(Sampling, sampling_options))
+                .start = start, .inputs = inputs, .forward = flow_matching_loss, .predict = predict,
+                .preview = preview, .predict_options = TH_OPTION_TABLE(Sampling, sampling_options))

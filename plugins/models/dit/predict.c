@@ -95,8 +95,9 @@ static void name_file(char *name, size_t size, int64_t number, const char *promp
 }
 
 static double frame_rate(const Request *request) {
-    return isnan(request->settings->fps) ? th_fact_number(request->dit->host, "frames_per_second", 8)
-                                         : request->settings->fps;
+    return isnan(request->settings->fps)
+               ? th_fact_number(request->dit->host, "frames_per_second", 8)
+               : request->settings->fps;
 }
 
 static ThStatus write_files(const Request *request, ThSession *session, int64_t first,

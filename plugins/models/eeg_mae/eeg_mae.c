@@ -116,7 +116,8 @@ static void inputs(const void *self, ThInputList *list) {
 }
 
 TH_MODEL_PLUGIN("eeg_mae", Mae, options, .summary = "DreamDiffusion's masked autoencoder for EEG",
-                .start = start, .forward = forward, .inputs = inputs, .predict = predict, .preview = preview,
+                .start = start, .forward = forward, .inputs = inputs, .predict = predict,
+                .preview = preview,
                 .predict_options = TH_OPTION_TABLE(Prediction, prediction_options),
                 .import_weights = import_weights, .upstream_key = "model",
                 .upstream_options_key = "config")

@@ -122,15 +122,15 @@ static ThStatus compute_curves(const Job *job, ThArray *curves, ThError *error) 
 }
 
 /* Free the picture's data. */
-static ThStatus draw_plot(const Job *job, int64_t first_window, 
-                          ThArray *picture, ThError *error) {
+static ThStatus draw_plot(const Job *job, int64_t first_window, ThArray *picture, ThError *error) {
     int64_t channels = job->mae->in_chans;
     const char *rate = th_sample_fact(job->session, "sample_rate");
     Plot plot = {.first_window = first_window,
                  .rate = rate ? strtod(rate, NULL) : 0,
                  .row_count = th_min_int(job->settings->plot_channels, channels)};
     for (int64_t i = 0; i < plot.row_count; i++)
-        plot.rows[i] = plot_row(th_sample_fact(job->session, "channel_names"), i * channels / plot.row_count);
+        plot.rows[i] =
+            plot_row(th_sample_fact(job->session, "channel_names"), i * channels / plot.row_count);
     TH_TRY(compute_curves(job, &plot.curves, error));
     *picture = plot_draw(&plot);
     return picture->data ? TH_OK : th_out_of_memory(error);
@@ -154,8 +154,7 @@ static ThStatus write_plot(const Job *job, ThError *error) {
 ThStatus preview(const void *self, const void *options, ThSession *session, ThError *error) {
     Job job = {self, options, session};
     ThArray picture;
-    TH_TRY(draw_plot(&job, 0, 
-                     &picture, error));
+    TH_TRY(draw_plot(&job, 0, &picture, error));
     th_log_picture(session, "reconstruction", "", &picture, 1);
     free(picture.data);
     return TH_OK;
