@@ -167,7 +167,11 @@ static void walk_back(Graph *graph) {
     for (int64_t i = forward_nodes - 1; graph->status == TH_OK && i >= 0; i--) {
         while (blocks_left > 0 && blocks[blocks_left - 1].end > i)
             graph_record_again(graph, blocks[--blocks_left], b.copies);
+        int64_t first = graph->nodes.count;
         visit(&b, i);
+        /* A gradient is its op's module's work, wherever its inputs came from. */
+        for (int64_t added = first; added < graph->nodes.count; added++)
+            graph->nodes.items[added].scope = graph->nodes.items[i].scope;
     }
     graph->region = 0;
 }
