@@ -73,31 +73,40 @@ static ThStatus share_origin(Run *run, ThError *error) {
                : TH_OK;
 }
 
+static int64_t section_digest(const Host *host, const char *name) {
+    char *text = json_to_text(json_object_get(host->config.root, name));
+    int64_t digest = text ? (int64_t)XXH3_64bits(text, strlen(text)) : 0;
+    memory_free(text);
+    return digest;
+}
+
 /* Ranks that see other files or settings would drift apart, or wait for each other in vain. */
 static ThStatus check_ranks_agree(const Trainer *trainer, ThError *error) {
-    static const char *const names[] = {"number of samples",
-                                        "number of steps",
-                                        "train.accumulate",
-                                        "seed",
-                                        "number of trained parameters",
-                                        "number of ranks that share the weights",
-                                        "number of buckets"};
+    const TrainSettings *settings = &trainer->settings;
     const Model *model = &trainer->model;
-    int64_t own[TH_COUNT(names)] = {
-        trainer->source.order.sample_count, trainer->progress.total_steps,
-        trainer->settings.accumulate,       (int64_t)trainer->host->services.seed,
-        model_parameter_count(model, true), model->sharding.shard_count,
-        model->sharding.units.count};
-    int64_t first[TH_COUNT(names)];
-    memcpy(first, own, sizeof own);
+    const struct {
+        const char *name;
+        int64_t value;
+    } own[] = {{"number of samples", trainer->source.order.sample_count},
+               {"train.batch_size", settings->batch_size},
+               {"train.accumulate", settings->accumulate},
+               {"train.precision", settings->precision},
+               {"number of steps", trainer->progress.total_steps},
+               {"seed", (int64_t)trainer->host->services.seed},
+               {"number of trained parameters", model_parameter_count(model, true)},
+               {"section \"optimizer\"", section_digest(trainer->host, "optimizer")},
+               {"section \"scheduler\"", section_digest(trainer->host, "scheduler")},
+               {"section \"parallel\"", section_digest(trainer->host, "parallel")}};
+    int64_t first[TH_COUNT(own)];
+    for (int64_t i = 0; i < TH_COUNT(own); i++)
+        first[i] = own[i].value;
     TH_TRY(team_broadcast(trainer->team, first, sizeof first, error));
     ThStatus status = TH_OK;
-    for (int64_t i = 0; status == TH_OK && i < TH_COUNT(names); i++)
-        if (own[i] != first[i])
-            status = th_refuse(
-                error,
-                "its %s is %lld, but rank 0's is %lld; all ranks need the same config and data",
-                names[i], (long long)own[i], (long long)first[i]);
+    for (int64_t i = 0; status == TH_OK && i < TH_COUNT(own); i++)
+        if (own[i].value != first[i])
+            status =
+                th_refuse(error, "its %s is not rank 0's; all ranks need the same config and data",
+                          own[i].name);
     return team_agree(trainer->team, status, error);
 }
 

@@ -212,6 +212,21 @@ static void two_machines_train_until_the_cable_is_cut(void **state) {
     assert_restart_continues(2);
 }
 
+static void ranks_that_differ_are_refused(void **state) {
+    const char *const cases[][2] = {{"dataset.values=[1,2,3]", "its number of samples"},
+                                    {"optimizer.lr=0.2", "its section \"optimizer\""}};
+    write_text("run.json", LINE_CONFIG);
+    for (int64_t i = 0; i < TH_COUNT(cases); i++) {
+        int port = free_port();
+        Process first = rank_start(0, 2, port, TEST_HOST " --config run.json");
+        Outcome second = process_wait(rank_start(
+            1, 2, port, path_format(TEST_HOST " --config run.json --set %s", cases[i][0]).text));
+        assert_one_line(process_wait(first), 2, cases[i][1]);
+        assert_int_equal(second.status, 2);
+        assert_false(path_exists("run"));
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(a_signal_to_the_launcher_saves),
@@ -224,6 +239,7 @@ int main(void) {
         SCRATCH_TEST(a_nan_on_one_rank_ends_the_job),
         SCRATCH_TEST(training_goes_on_when_one_rank_cannot_write),
         SCRATCH_TEST(bad_input_is_refused_once),
+        SCRATCH_TEST(ranks_that_differ_are_refused),
         SCRATCH_TEST(any_rank_warns_of_its_own_bad_samples),
         SCRATCH_TEST(a_single_rank_has_a_log_too),
         SCRATCH_TEST(two_machines_train_until_the_cable_is_cut),
