@@ -44,14 +44,15 @@ static void a_transducer_learns_to_tell_tones(void **state) {
     tiny_zipformer_transducer();
     write_tones("tones", 60, 3, 3);
     write_tones("unheard", 20, 3, 3);
-    trainhost_ok("--config zipformer.json " WITH_TRANSDUCER " --output run --set train.steps=400 "
+    trainhost_ok("--config zipformer.json " WITH_TRANSDUCER " --output run --set train.steps=800 "
                  "--set train.batch_size=8 --set model.batch_count=20000 --set model.warm_step=50 "
                  "--set optimizer.plugin=scaled_adam --set optimizer.lr=0.04 "
+                 "--set scheduler.plugin=cosine "
                  "--set dataset.pad_frames=100 --set dataset.pad_tokens=3 "
                  "--set model.decoder_dim=16 --set model.joiner_dim=32 --set model.prune_range=3 "
-                 "--set dataset.spec_augment=none --set validation.every=400 "
+                 "--set dataset.spec_augment=none --set validation.every=800 "
                  "--set validation.dataset.path=unheard.jsonl");
-    assert_near(logged("val_wer", 400), 0, 0.1);
+    assert_near(logged("val_wer", 800), 0, 0.1);
     assert_near(printed_number(trainhost_ok("eval " HEARD "--set predict.search=beam"), "wer"), 0,
                 0.1);
     trainhost_ok("predict " HEARD "--output out --set dataset.pad_frames=100 unheard/0.wav "
