@@ -149,7 +149,7 @@ def make_loss(
     model: Options, w: Tensors, batch: Tensors, compiler: Compiler
 ) -> Callable[[], Tensor]:
     """The coins would split a compiled block at every module, so only the Swooshes are compiled."""
-    if any(name.startswith("random.") for name in batch):
+    if any(name.startswith("random.") for name in batch) and not torch.is_autocast_enabled("cpu"):
         # To be compared, not timed: in float32, PyTorch's CTC is too coarse over 250 frames.
         w, batch = widened(w), widened(batch)
     root = zipformer.Module(model, w, batch, compiler=compiler)

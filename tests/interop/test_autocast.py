@@ -23,11 +23,9 @@ def error_of(gradients, exact):
 
 def autocast_gradients(model, workload, dtype):
     weights = peer.make_weights(model, workload, "cpu")
-    compute_loss = model.make_loss(
-        workload.model, weights, load_file("drawn.safetensors"), lambda function: function
-    )
+    batch = load_file("drawn.safetensors")
     with torch.autocast("cpu", dtype):
-        loss = compute_loss()
+        loss = model.make_loss(workload.model, weights, batch, lambda function: function)()
     loss.backward()
     return {f"grad.{name}": weight.grad for name, weight in weights.items()}
 

@@ -53,7 +53,7 @@ def tensorboard(fast):
 
             yield get
         finally:
-            server.terminate()
+            server.kill()  # it now and then misses a SIGTERM
 
 
 def await_tag(get, tag, step):
