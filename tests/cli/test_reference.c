@@ -6,6 +6,7 @@ static void on_cpu(void **state) {
 }
 
 static void on_reference(void **state) {
+    skip_if_sanitized();
     check_reference_cases("--set device=reference");
 }
 

@@ -65,7 +65,8 @@ static void trains_as_on_one_rank(const char *arguments) {
     require_plugin("mpi");
     train_on(arguments, 1, "", "--output start --set train.steps=0");
     train_on(arguments, 1, "", "--output one");
-    every_layout_gives_the_same(arguments);
+    if (!TEST_SANITIZED) /* test_sharding has each strategy under the sanitizers */
+        every_layout_gives_the_same(arguments);
     checkpoints_move_between_layouts(arguments);
 }
 

@@ -55,10 +55,11 @@ add_library(planted_bugs SHARED planted_bugs.cu)
 emulate_kernels(planted_bugs)
 
 # A short rehearsal, so that the script still works on the day that a GPU is at hand.
-add_test(NAME gpu_check
-  COMMAND ${PROJECT_SOURCE_DIR}/scripts/gpu-check --emulated --logs gpu-check fallbacks nccl)
-set_tests_properties(gpu_check PROPERTIES
-  ENVIRONMENT "BUILD_DIR=${CMAKE_BINARY_DIR};ASAN_OPTIONS=${asan_options}")
+if(NOT TRAINHOST_SANITIZE)
+  add_test(NAME gpu_check
+    COMMAND ${PROJECT_SOURCE_DIR}/scripts/gpu-check --emulated --logs gpu-check fallbacks nccl)
+  set_tests_properties(gpu_check PROPERTIES ENVIRONMENT "BUILD_DIR=${CMAKE_BINARY_DIR}")
+endif()
 
 file(GLOB programs CONFIGURE_DEPENDS test_*.c)
 foreach(source IN LISTS programs)

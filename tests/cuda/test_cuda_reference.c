@@ -7,6 +7,7 @@ static void in_float32(void **state) {
 
 static void in_16_bits(void **state) {
     skip_if_sanitized();
+    skip_if_sanitized();
     visit_reference_cases(check_narrow_reference_case, ON_EMULATED_CUDA);
 }
 

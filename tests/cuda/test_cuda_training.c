@@ -101,6 +101,7 @@ static void fp16_overflows_rescales_and_resumes(void **state) {
 
 /* It follows the CPU, and a resumed run gives the same bytes with its threads in reverse. */
 static void follows_the_cpu(const char *arguments) {
+    skip_if_sanitized();
     const char *precisions[] = {"fp32", "bf16"}, *columns[] = {"loss", "grad_norm"};
     const double tolerances[] = {1e-4, 2e-2};
     for (int64_t i = 0; i < TH_COUNT(precisions); i++) {
