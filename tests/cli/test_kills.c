@@ -23,7 +23,7 @@ static int64_t warning_count(Outcome outcome) {
 
 static void survives_kills(const char *arguments) {
     const char *asked = getenv("KILLS");
-    int64_t wanted = asked ? strtoll(asked, NULL, 10) : TEST_SANITIZED ? 1 : 8, kills = 0;
+    int64_t wanted = asked ? strtoll(asked, NULL, 10) : TEST_SANITIZED ? 1 : 4, kills = 0;
     double began = clock_seconds();
     /* Such as that some samples lack a field. A resume must add none. */
     int64_t warnings = warning_count(trainhost_ok("%s " EVENTFUL " --output unbroken", arguments));

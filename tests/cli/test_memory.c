@@ -88,7 +88,8 @@ static void memory_is_flat_over_twenty_thousand_steps(void **state) {
     const char *run = MLP
         " --set model.dropout=0.1 --set dataset.count=50 --set train.batch_size=4 --set "
         "train.last_batch=keep "
-        "--set validation.dataset.count=4 --set checkpoint.every=200 --overwrite " BOTH_AVERAGES;
+        "--set validation.dataset.count=4 --set validation.every=100 --set checkpoint.every=400 "
+        "--overwrite " BOTH_AVERAGES;
     double early = (double)trainhost_ok("%s --set train.steps=1000", run).peak_bytes;
     assert_near((double)trainhost_ok("%s --set train.steps=20000", run).peak_bytes, early, 1500000);
 }

@@ -53,21 +53,22 @@ static Path line_with_buffers_and_branches(void) {
 typedef struct ModelRun {
     const char *name;
     Path (*prepare)(void); /* writes what the run needs, and returns its arguments */
+    /* The others take the same paths through the host, and their models have tests of their own. */
+    bool also_sanitized;
 } ModelRun;
 
-#define RUN(prepare)                                                                               \
-    { #prepare, prepare }
+#define RUN(function) .name = #function, .prepare = function
 
 static ModelRun runs[] = {
-    RUN(dit_on_video),
-    RUN(dit_on_generated_clips),
-    RUN(mlp_on_video),
-    RUN(videomae_on_video),
-    RUN(videomae_classifier_with_every_draw),
-    RUN(tiny_eeg_mae),
-    RUN(tiny_zipformer),
-    RUN(tiny_zipformer_transducer),
-    RUN(line_with_buffers_and_branches),
+    {RUN(dit_on_video), .also_sanitized = true},
+    {RUN(dit_on_generated_clips)},
+    {RUN(mlp_on_video)},
+    {RUN(videomae_on_video)},
+    {RUN(videomae_classifier_with_every_draw)},
+    {RUN(tiny_eeg_mae)},
+    {RUN(tiny_zipformer)},
+    {RUN(tiny_zipformer_transducer), .also_sanitized = true},
+    {RUN(line_with_buffers_and_branches), .also_sanitized = true},
 };
 
 const char *model_run_name(int64_t index) {
@@ -78,6 +79,8 @@ static ModelCheck *current_check;
 
 static void check_run(void **state) {
     const ModelRun *run = *state;
+    if (!run->also_sanitized && !getenv("MODELS"))
+        skip_if_sanitized();
     Path arguments = run->prepare();
     current_check(arguments.text);
 }
