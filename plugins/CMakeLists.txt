@@ -2,6 +2,9 @@
 function(trainhost_ship_plugin name)
   trainhost_add_plugin(${name} ${ARGN})
   set_target_properties(${name}_plugin PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${TRAINHOST_PLUGIN_DIR})
+  if(TRAINHOST_SANITIZE AND CMAKE_CURRENT_SOURCE_DIR MATCHES "/plugins/models/[^/]+$")
+    target_compile_options(${name}_plugin PRIVATE -O0) # a model only records; this builds faster
+  endif()
   install(TARGETS ${name}_plugin LIBRARY DESTINATION lib/trainhost)
 endfunction()
 

@@ -35,6 +35,7 @@ set(asan_options intercept_tls_get_addr=0:malloc_context_size=8:quarantine_size_
 function(trainhost_add_test name)
   add_executable(${name} ${ARGN})
   target_link_libraries(${name} PRIVATE test_support)
+  target_compile_options(${name} PRIVATE -O0) # optimizing a test takes longer than it saves
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT "ASAN_OPTIONS=${asan_options}")
 endfunction()
