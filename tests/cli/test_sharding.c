@@ -76,11 +76,13 @@ static void reference_cases_pass_sharded(void **state) {
     for (int64_t i = 0; reference_case_at(i, &folder); i++) {
         Path expected = path_format("%s/expected.safetensors", folder.text);
         if (path_exists(path_format("%s/batches", folder.text).text)) {
-            if (strstr(folder.text, "/zipformer/")) /* its loss is a sum, which would double */
-                continue;
+            /* The Zipformer's loss is a sum, and so doubles. If its eps does too, ScaledAdam takes
+             * the same steps. */
+            bool is_sum = strstr(folder.text, "/zipformer/");
+            Path arguments = path_format("%s --overwrite --set dataset.path=batches %s", sharded,
+                                         is_sum ? "--set optimizer.eps=2e-4" : "");
             double_batches(folder.text);
-            check_reference_case(folder.text,
-                                 path_format("%s --set dataset.path=batches", sharded).text);
+            check_training_case(folder.text, arguments.text, is_sum ? 2 : 1);
         } else if (path_exists(expected.text) &&
                    th_batch_find(&read_tensors(expected.text)->handle, "loss")) {
             check_reference_case(folder.text, sharded);

@@ -54,15 +54,16 @@ static const Batch *starting_weights(const char *folder) {
     return read_tensors(path.text);
 }
 
-static void check_training(const char *folder, const char *arguments) {
+void check_training_case(const char *folder, const char *arguments, double loss_factor) {
     const char *columns[] = {"loss", "lr", "grad_norm", "skipped"};
+    const double factors[] = {loss_factor, 1, loss_factor, 1};
     trainhost_ok("--config %s/run.json --output case %s", folder, arguments);
     Path table = path_format("%s/steps.csv", folder);
     int64_t steps = line_count(read_text(table.text)) - 1;
     assert_int_equal(line_count(read_text("case/metrics.csv")) - 1, steps);
     for (int64_t step = 1; step <= steps; step++)
         for (int64_t i = 0; i < TH_COUNT(columns); i++) {
-            double expected = csv_value(table.text, columns[i], step);
+            double expected = factors[i] * csv_value(table.text, columns[i], step);
             assert_near(csv_value("case/metrics.csv", columns[i], step), expected, 1e-3 * expected);
         }
     const Batch *start = starting_weights(folder);
@@ -89,7 +90,7 @@ void check_reference_case(const char *folder, const char *arguments) {
     print_message("%s %s\n", path_file_name(folder), arguments);
     EXPECT_OK(file_remove("case", &error));
     if (path_exists(path_format("%s/steps.csv", folder).text))
-        check_training(folder, arguments);
+        check_training_case(folder, arguments, 1);
     else if (is_gradient_case(folder))
         check_gradients(folder, arguments);
     else

@@ -13,6 +13,8 @@ double relative_error(const Batch *ours, const Batch *expected, const Batch *sta
 
 /* A gradient, sampling or training case, with further arguments such as "--set device=cpu". */
 void check_reference_case(const char *folder, const char *arguments);
+/* For a run whose loss and gradient should be `loss_factor` times the case's. */
+void check_training_case(const char *folder, const char *arguments, double loss_factor);
 /* Every case that has a model. */
 void check_reference_cases(const char *arguments);
 /* A gradient case in bf16 and fp16; it passes over the others. The device that the arguments choose
