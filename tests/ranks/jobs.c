@@ -52,17 +52,19 @@ pid_t parent_of(pid_t process) {
     return is_alive ? parent : 0;
 }
 
-void assert_ranks_are_gone(const char *folder, int size) {
-    for (int rank = 0; rank < size; rank++) {
-        pid_t process = rank_process(folder, rank);
-        for (int waited = 0; parent_of(process); waited++) {
-            if (waited == 1000) {
-                kill(process, SIGKILL);
-                fail_because("rank %d was left behind", rank);
-            }
-            usleep(10000);
+void assert_process_ends(pid_t process, const char *name) {
+    for (int waited = 0; parent_of(process); waited++) {
+        if (waited == 1000) {
+            kill(process, SIGKILL);
+            fail_because("%s was left behind", name);
         }
+        usleep(10000);
     }
+}
+
+void assert_ranks_are_gone(const char *folder, int size) {
+    for (int rank = 0; rank < size; rank++)
+        assert_process_ends(rank_process(folder, rank), path_format("rank %d", rank).text);
 }
 
 void assert_one_line(Outcome outcome, int status, const char *part) {

@@ -18,7 +18,8 @@ Process rank_start(int rank, int size, int port, const char *command);
 pid_t rank_process(const char *folder, int rank);
 /* 0 if it has ended. */
 pid_t parent_of(pid_t process);
-/* Fails the test unless each rank's process has ended, or does so within seconds. */
+/* These fail the test unless the processes have ended, or do so within seconds. */
+void assert_process_ends(pid_t process, const char *name);
 void assert_ranks_are_gone(const char *folder, int size);
 /* Fails the test unless it has this status, and printed one line that holds `part`. */
 void assert_one_line(Outcome outcome, int status, const char *part);

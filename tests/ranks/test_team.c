@@ -73,11 +73,14 @@ static void a_hanging_rank_is_named_without_a_folder(void **state) {
 
 static void ranks_die_with_their_launcher(void **state) {
     Process job = program_start("%s TMPDIR=. " DRILL " stop ranks=2", through(*state));
-    rank_process(".", 0);
+    pid_t parent = parent_of(rank_process(".", 0));
+    assert_true(parent > 0);
     rank_process(".", 1);
     kill(job.id, SIGKILL);
     process_wait(job);
     assert_ranks_are_gone(".", 2);
+    /* mpirun outlives its ranks, and meanwhile removes files from this test's folder. */
+    assert_process_ends(parent, "the ranks' parent");
 }
 
 #define OVER(communicator, test)                                                                   \
