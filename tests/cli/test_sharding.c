@@ -79,7 +79,7 @@ static void reference_cases_pass_sharded(void **state) {
             /* The Zipformer's loss is a sum, and so doubles. If its eps does too, ScaledAdam takes
              * the same steps. */
             bool is_sum = strstr(folder.text, "/zipformer/");
-            Path arguments = path_format("%s --overwrite --set dataset.path=batches %s", sharded,
+            Path arguments = path_format("%s --set dataset.path=batches %s", sharded,
                                          is_sum ? "--set optimizer.eps=2e-4" : "");
             double_batches(folder.text);
             check_training_case(folder.text, arguments.text, is_sum ? 2 : 1);

@@ -28,7 +28,13 @@ static const Batch *case_tensors(const char *folder, const char *name) {
     return read_tensors(path_format("%s/%s.safetensors", folder, name).text);
 }
 
+static void begin_case(const char *folder, const char *arguments) {
+    print_message("%s %s\n", path_file_name(folder), arguments);
+    EXPECT_OK(file_remove("case", &error));
+}
+
 static void check_gradients(const char *folder, const char *arguments) {
+    begin_case(folder, arguments);
     trainhost_ok("grad --config %s/run.json --batch %s/batch.safetensors --out g.safetensors "
                  "--expect %s/expected.safetensors %s",
                  folder, folder, folder, arguments);
@@ -38,6 +44,7 @@ static void check_gradients(const char *folder, const char *arguments) {
 }
 
 static void check_samples(const char *folder, const char *arguments) {
+    begin_case(folder, arguments);
     trainhost_ok("predict --config %s/run.json --batch %s/batch.safetensors --output case %s",
                  folder, folder, arguments);
     assert_near(relative_error(case_tensors("case", "prediction"), case_tensors(folder, "expected"),
@@ -57,6 +64,7 @@ static const Batch *starting_weights(const char *folder) {
 void check_training_case(const char *folder, const char *arguments, double loss_factor) {
     const char *columns[] = {"loss", "lr", "grad_norm", "skipped"};
     const double factors[] = {loss_factor, 1, loss_factor, 1};
+    begin_case(folder, arguments);
     trainhost_ok("--config %s/run.json --output case %s", folder, arguments);
     Path table = path_format("%s/steps.csv", folder);
     int64_t steps = line_count(read_text(table.text)) - 1;
@@ -87,8 +95,6 @@ static bool is_gradient_case(const char *folder) {
 }
 
 void check_reference_case(const char *folder, const char *arguments) {
-    print_message("%s %s\n", path_file_name(folder), arguments);
-    EXPECT_OK(file_remove("case", &error));
     if (path_exists(path_format("%s/steps.csv", folder).text))
         check_training_case(folder, arguments, 1);
     else if (is_gradient_case(folder))
