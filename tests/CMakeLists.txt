@@ -57,6 +57,8 @@ add_library(op_cases STATIC ${op_cases})
 target_link_libraries(op_cases PUBLIC test_support)
 trainhost_add_test(test_ops ops/test_ops.c)
 target_link_libraries(test_ops PRIVATE op_cases)
+# The longest test starts first, with few others beside it, to end in time on a slow machine too.
+set_tests_properties(test_ops PROPERTIES COST 1000 PROCESSORS 3)
 
 # The single checks that scripts/gpu-check runs.
 add_executable(device_check gpu/device_check.c gpu/ops.c gpu/runs.c)
