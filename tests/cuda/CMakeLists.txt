@@ -57,7 +57,8 @@ emulate_kernels(planted_bugs)
 # A short rehearsal, so that the script still works on the day that a GPU is at hand.
 if(NOT TRAINHOST_SANITIZE)
   add_test(NAME gpu_check
-    COMMAND ${PROJECT_SOURCE_DIR}/scripts/gpu-check --emulated --logs gpu-check fallbacks nccl)
+    COMMAND ${PROJECT_SOURCE_DIR}/scripts/gpu-check --emulated --logs gpu-check
+            fallbacks resume nccl)
   set_tests_properties(gpu_check PROPERTIES ENVIRONMENT "BUILD_DIR=${CMAKE_BINARY_DIR}")
 endif()
 

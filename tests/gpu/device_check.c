@@ -2,6 +2,8 @@
  * device_check BACKEND KIND NAME  runs one. The status is 0, 1 if it failed, or 77 if skipped */
 #include "checks.h"
 
+#include <stdlib.h>
+
 #include "support/communicator.h"
 #include "support/models.h"
 
@@ -50,7 +52,7 @@ static int count_failures(void) {
     const struct CMUnitTest tests[] = {SCRATCH_TEST(run_chosen)};
     if (chosen.kind->check)
         return cmocka_run_group_tests(tests, NULL, NULL);
-    cmocka_set_test_filter(chosen.name);
+    setenv("MODELS", chosen.name, 1);
     return test_every_model("resume", run_chosen_model);
 }
 
