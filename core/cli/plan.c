@@ -13,9 +13,11 @@ static ThStatus find_data(Host *host, bool *has_data, ThError *error) {
                      registry_find(&host->registry, TH_KIND_DATASET, name, &plugin, error), error));
     for (int64_t i = 0; i < plugin->options.count; i++) {
         ThOption option = option_at(&plugin->options, i);
-        const json_t *path = option.required && option.type == TH_OPTION_PATH
-                                 ? json_object_get(section, option.name)
-                                 : json_true();
+        bool is_path = option.type == TH_OPTION_PATH || option.type == TH_OPTION_PATHS;
+        const json_t *path =
+            option.required && is_path ? json_object_get(section, option.name) : json_true();
+        if (json_is_array(path))
+            path = json_array_get(path, 0);
         if (!path || json_is_null(path))
             *has_data = false;
         else if (config_text(&host->config, path) &&

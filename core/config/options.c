@@ -20,10 +20,11 @@ static ThOptionType item_type(const ThOption *option) {
     return option->type == TH_OPTION_INTS      ? TH_OPTION_INT
            : option->type == TH_OPTION_FLOATS  ? TH_OPTION_FLOAT
            : option->type == TH_OPTION_STRINGS ? TH_OPTION_STRING
+           : option->type == TH_OPTION_PATHS   ? TH_OPTION_PATH
                                                : option->type;
 }
 
-/* Every item of a list takes 8 bytes, and the three list types share a layout. */
+/* Every item of a list takes 8 bytes, and the list types share a layout. */
 typedef struct AnyList {
     int64_t count;
     const int64_t *items;
@@ -34,7 +35,7 @@ ThStatus options_check_table(const ThOptionTable *table, ThError *error) {
     for (int64_t i = 0; i < table->count; i++) {
         ThOption option = option_at(table, i);
         size_t size = option.type == TH_OPTION_BOOL ? 1 : is_list(&option) ? sizeof(AnyList) : 8;
-        if (option.name && (option.type < TH_OPTION_BOOL || option.type > TH_OPTION_STRINGS ||
+        if (option.name && (option.type < TH_OPTION_BOOL || option.type > TH_OPTION_PATHS ||
                             option.offset + size > table->struct_size ||
                             (option.type == TH_OPTION_CHOICE && !option.range)))
             return th_refuse(error, "its option \"%s\" is not declared properly", option.name);
@@ -312,8 +313,8 @@ static void print_default(const ThOption *option) {
 
 void options_print(const ThOptionTable *table) {
     static const char *const type_names[] = {
-        "",     "boolean", "integer",          "number",          "text",
-        "path", "one of",  "list of integers", "list of numbers", "list of texts"};
+        "",       "boolean",          "integer",         "number",        "text",         "path",
+        "one of", "list of integers", "list of numbers", "list of texts", "list of paths"};
     for (int64_t i = 0; i < table->count; i++) {
         ThOption option = option_at(table, i);
         if (!option.name)

@@ -23,6 +23,21 @@ static ThStatus read_tensors(const ThHost *services, const char *path, ThBatch *
     return tensor_file_read_all(path, batch, error);
 }
 
+static ThStatus read_tensor(const ThHost *services, const char *path, const char *name,
+                            const ThArray *to, ThError *error) {
+    (void)services;
+    TensorFile file;
+    ThStatus status = tensor_file_open(&file, path, error);
+    const TensorEntry *entry = status == TH_OK ? tensor_file_find(&file, name) : NULL;
+    if (entry && th_shape_count(&entry->shape) == th_shape_count(&to->shape))
+        status = tensor_file_read(&file, entry, to->dtype, to->data, error);
+    else if (status == TH_OK)
+        status = th_refuse(error, "%s has no tensor \"%s\" of the size of %s", path, name,
+                           th_shape_text(&to->shape).text);
+    tensor_file_close(&file);
+    return status;
+}
+
 static ThStatus list_tensors(const ThHost *services, const char *path, ThStoredVisitor visit,
                              void *context, ThError *error) {
     (void)services;
@@ -81,6 +96,7 @@ ThStatus host_open(Host *host, const char *config_path, ThError *error) {
                                 .threads = allowed_cores(),
                                 .message = show_message,
                                 .read_tensors = read_tensors,
+                                .read_tensor = read_tensor,
                                 .list_tensors = list_tensors,
                                 .set_fact = set_fact,
                                 .fact = get_fact,

@@ -42,8 +42,9 @@ static ThStatus open_model_without_data(Trainer *trainer, ModelSetup setup, Batc
     TH_TRY(config_section(&host->config, section.name, &section.json, error));
     if (json_object_size(section.json))
         TH_TRY(instance_configure(dataset, host, TH_KIND_DATASET, section, NULL, error));
-    if (dataset->plugin && dataset->plugin->dataset.example) {
+    if (dataset->plugin && dataset->plugin->dataset.example)
         TH_TRY(dataset->plugin->dataset.example(dataset->self, &example->handle, error));
+    if (example->fields.count > 0) {
         TH_TRY(repeat_example(trainer, example, error));
         return model_open(&trainer->model, host, setup, trainer->batches, "the dataset", error);
     }

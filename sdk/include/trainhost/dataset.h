@@ -66,7 +66,8 @@ typedef struct ThDataset {
     bool whole_batches;
     /* For planning with no data at hand: adds a sample of the shapes that the options declare. It
      * is called in place of `start`, with required paths NULL. For batches by duration, the
-     * sample is the longest, with a float64 scalar "seconds". */
+     * sample is the longest, with a float64 scalar "seconds". If it adds nothing, the shapes are
+     * those of the model's declared inputs. */
     ThStatus (*example)(const void *self, ThBatch *sample, ThError *error);
     /* The most memory that reading will come to hold, as in a cache. */
     int64_t (*most_bytes)(const void *self);

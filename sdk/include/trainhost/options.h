@@ -25,6 +25,7 @@ enum {                        /* the field's C type: */
        TH_OPTION_INTS = 7,    /* ThInts */
        TH_OPTION_FLOATS = 8,  /* ThFloats */
        TH_OPTION_STRINGS = 9, /* ThStrings */
+       TH_OPTION_PATHS = 10,  /* ThStrings, made absolute */
 };
 
 /* Where a list is expected, a single value counts as a list of one. */
@@ -84,6 +85,7 @@ typedef struct ThOption {
 #define TH_INTS(Type, field, ...) TH_TEXT_OPTION(Type, field, TH_OPTION_INTS, __VA_ARGS__)
 #define TH_FLOATS(Type, field, ...) TH_TEXT_OPTION(Type, field, TH_OPTION_FLOATS, __VA_ARGS__)
 #define TH_STRINGS(Type, field, ...) TH_TEXT_OPTION(Type, field, TH_OPTION_STRINGS, __VA_ARGS__)
+#define TH_PATHS(Type, field, ...) TH_TEXT_OPTION(Type, field, TH_OPTION_PATHS, __VA_ARGS__)
 
 /* The only entry of the table of a plugin that has no options. */
 #define TH_NO_OPTIONS                                                                              \

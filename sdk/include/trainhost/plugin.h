@@ -106,6 +106,10 @@ struct ThHost {
     ThStatus (*walk_tar)(const ThHost *host, const char *path, ThMemberVisitor visit, void *context,
                          ThError *error);
     ThPurpose purpose; /* of the dataset whose `start` is running */
+    /* Any thread. Fills `to` with one tensor of a tensor file, named as by `list_tensors` and
+     * converted to the array's type. Both must have the same number of elements. */
+    ThStatus (*read_tensor)(const ThHost *host, const char *path, const char *name,
+                            const ThArray *to, ThError *error);
 };
 
 TH_PRINTF(3, 4)
