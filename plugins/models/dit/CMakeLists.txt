@@ -1,2 +1,5 @@
-trainhost_ship_plugin(dit SOURCES dit.c loss.c packing.c pixels.c pyramid.c sampler.c text.c
-                                  transformer.c predict.c)
+trainhost_ship_plugin(dit
+  SOURCES dit.c variants.c loss.c latents.c packing.c pixels.c positions.c pyramid.c text.c
+          transformer.c layouts.c
+          sampler.c predict.c
+  LIBRARIES PkgConfig::jansson m)

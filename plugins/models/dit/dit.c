@@ -1,31 +1,51 @@
-/* The plugin's options and inputs. The defaults are those of miniFLUX as published. */
+/* The plugin's options and inputs. The defaults are those of each architecture as published. */
 #include "dit.h"
 
 #define SIZE "[1, 1e6]"
 
 static const ThOption options[] = {
-    TH_CHOICE(Dit, model_name, "pyramid_flux", "The architecture", .range = "pyramid_flux",
-              .fixed = true),
+    TH_CHOICE(Dit, model_name, "auto",
+              "miniFLUX or MMDiT. By default as a pretrained folder says, else miniFLUX",
+              .range = "auto|pyramid_flux|pyramid_mmdit", .fixed = true),
     TH_INT(Dit, in_channels, TH_UNSET,
-           "Values in a 2x2 patch: 4 for each channel. By default as the data has them, else 64",
+           "Latent channels, times 4 for miniFLUX. By default as the data has them, else for 16",
            .range = SIZE),
-    TH_INT(Dit, num_layers, 8, "Dual-stream blocks", .range = "[0, 1000]"),
-    TH_INT(Dit, num_single_layers, 16, "Single-stream blocks", .range = "[0, 1000]"),
-    TH_INT(Dit, num_attention_heads, 30, "Heads; the width is this times attention_head_dim",
+    TH_INT(Dit, num_layers, TH_UNSET, "Dual-stream blocks: by default 8, or 24 for MMDiT",
+           .range = "[0, 1000]"),
+    TH_INT(Dit, num_single_layers, TH_UNSET, "Single-stream blocks: by default 16; MMDiT has none",
+           .range = "[0, 1000]"),
+    TH_INT(Dit, num_attention_heads, TH_UNSET,
+           "By default 30, or 24 for MMDiT. The width is this times attention_head_dim",
            .range = SIZE, .fixed = true),
     TH_INT(Dit, attention_head_dim, 64, "Width of a head", .range = "[2, 1e6]"),
     TH_INTS(Dit, axes_dims_rope, NULL,
-            "A head's share for time, row and column; by default about 1/4, 3/8 and 3/8",
+            "A head's share for time, row and column; by default about 1/4, 3/8 and 3/8. MMDiT "
+            "gives all to time",
             .range = "[0, 1e6]", .length = 3, .fixed = true),
     TH_INT(Dit, joint_attention_dim, TH_UNSET,
            "Width of a text token. By default as the data has it, 64 for captions, else 4096",
            .range = SIZE),
     TH_INT(Dit, pooled_projection_dim, TH_UNSET,
-           "Width of the pooled text. By default as the data has it, 64 for captions, else 768",
+           "Width of the pooled text. By default as the data has it, 64 for captions, else 768, or "
+           "2048 for MMDiT",
            .range = SIZE),
     TH_FLAG(Dit, use_temporal_causal, true, "A frame sees no later frame", .fixed = true),
     TH_FLAG(Dit, interp_condition_pos, true,
             "Smaller frames take positions on the target's grid; miniFLUX always does"),
+    TH_INT(Dit, pos_embed_max_size, 192, "MMDiT: patches to a side of its table of positions",
+           .range = "[4, 4096]"),
+    TH_INT(Dit, sample_size, 128, "MMDiT: the latent pixels that a side of a new table counts for",
+           .range = "[2, 1e6]"),
+
+    TH_STRING(Dit, _class_name, NULL, "From upstream's config.json: chooses model_name"),
+    TH_INT(Dit, patch_size, TH_UNSET, "Likewise: must be 1 for miniFLUX and 2 for MMDiT"),
+    TH_INT(Dit, caption_projection_dim, TH_UNSET, "Likewise: must be the width", .range = SIZE),
+    TH_CHOICE(Dit, qk_norm, "rms_norm", "Likewise", .range = "rms_norm"),
+    TH_CHOICE(Dit, pos_embed_type, "sincos", "Likewise, for MMDiT's positions in space",
+              .range = "sincos"),
+    TH_CHOICE(Dit, temp_pos_embed_type, "rope", "Likewise: MMDiT always takes rope for time",
+              .range = "rope|sincos"),
+    TH_FLAG(Dit, add_temp_pos_embed, true, "Likewise: MMDiT always does"),
 
     TH_INTS(Dit, stages, "[1, 2, 4]", "Only its length counts", .length = STAGES),
     TH_FLOATS(Dit, stage_range, "[0, 0.3333333333333333, 0.6666666666666666, 1]",
@@ -51,9 +71,9 @@ static const ThOption options[] = {
     TH_FLOAT(Dit, corrupt_ratio, 1.0 / 3, "The most noise that earlier frames get in training",
              .range = TH_FRACTION),
 
-    TH_INTS(Dit, latent_size, "[48, 80]",
-            "Height and width of the latents, where no data tells them", .range = SIZE,
-            .length = 2),
+    TH_INTS(Dit, latent_size, NULL,
+            "Height and width of the latents, where no data tells them; by default 48 and 80",
+            .range = SIZE, .length = 2),
     TH_CHOICE(Dit, vision, "auto",
               "Trains on a VAE's \"latents\", or on the raw frames of \"video\"",
               .range = "auto|latents|pixels"),
@@ -70,9 +90,19 @@ static const ThOption options[] = {
     TH_INT(Dit, caption_length, 32, "Words of a caption that count", .range = "[1, 4096]"),
 };
 
-static void settle(int64_t *option, int64_t value) {
-    if (*option == TH_UNSET_INT)
-        *option = value;
+/* Where batches differ, the dataset's facts tell of its longest clip. */
+static void settle_clip(Dit *dit, ThShape latents) {
+    static const char *const facts[] = {"latent_frames", "latent_height", "latent_width"};
+    int64_t most = dit->model_name == MODEL_MMDIT
+                       ? dit->pos_embed_max_size * PATCH / SIZE_MULTIPLE * SIZE_MULTIPLE
+                       : INT64_MAX;
+    const int64_t *size = dit->latent_size.items;
+    dit->clip =
+        TH_SHAPE(dit->max_temporal_length == TH_UNSET_INT ? 16 : dit->max_temporal_length,
+                 size ? size[0] : th_min_int(48, most), size ? size[1] : th_min_int(80, most));
+    for (int64_t axis = 0; latents.rank == 5 && axis < 3; axis++)
+        dit->clip.dims[axis] =
+            (int64_t)th_fact_number(dit->host, facts[axis], (double)latents.dims[2 + axis]);
 }
 
 static ThStatus settle_vision(Dit *dit, ThError *error) {
@@ -80,18 +110,15 @@ static ThStatus settle_vision(Dit *dit, ThError *error) {
             video = th_fact_field(dit->host, "video").shape;
     if (dit->vision == VISION_AUTO)
         dit->vision = video.rank && !latents.rank ? VISION_PIXELS : VISION_LATENTS;
-    dit->clip = TH_SHAPE(dit->max_temporal_length == TH_UNSET_INT ? 16 : dit->max_temporal_length,
-                         dit->latent_size.items[0], dit->latent_size.items[1]);
-    if (latents.rank == 5)
-        dit->clip = TH_SHAPE(latents.dims[2], latents.dims[3], latents.dims[4]);
+    settle_clip(dit, latents);
     if (dit->vision == VISION_LATENTS) {
-        settle(&dit->in_channels, latents.rank == 5 ? latents.dims[1] * PATCH * PATCH : 64);
+        settle(&dit->in_channels, in_channels_for(dit, latents.rank == 5 ? latents.dims[1] : 16));
         return TH_OK;
     }
-    settle(&dit->pixel_patch, dit->in_channels == TH_UNSET_INT
-                                  ? 2
-                                  : th_max_int(llround(sqrt((double)dit->in_channels / 12)), 1));
-    int64_t side = dit->pixel_patch, values = side * side * PATCH * PATCH * 3;
+    double pixels = (double)dit->in_channels / (double)in_channels_for(dit, 3);
+    settle(&dit->pixel_patch,
+           dit->in_channels == TH_UNSET_INT ? 2 : th_max_int(llround(sqrt(pixels)), 1));
+    int64_t side = dit->pixel_patch, values = in_channels_for(dit, side * side * 3);
     settle(&dit->in_channels, values);
     if (video.rank == 5)
         dit->clip = TH_SHAPE(video.dims[1], video.dims[2] / side, video.dims[3] / side);
@@ -115,16 +142,20 @@ static void settle_text(Dit *dit) {
     settle(&dit->joint_attention_dim, has_captions ? 64 : tokens.rank == 3 ? tokens.dims[2] : 4096);
     settle(&dit->pooled_projection_dim, has_captions       ? 64
                                         : pooled.rank == 2 ? pooled.dims[1]
-                                                           : 768);
+                                                           : dit->variant->pooled_projection_dim);
 }
 
 static ThStatus settle_rope(Dit *dit, ThError *error) {
-    int64_t head = dit->attention_head_dim, space = head * 3 / 16 * 2;
+    bool has_table = dit->model_name == MODEL_MMDIT; /* for rows and columns */
+    int64_t head = dit->attention_head_dim, space = has_table ? 0 : head * 3 / 16 * 2;
     if (!dit->axes_dims_rope.items) {
         memcpy(dit->rope_axes, (int64_t[]){head - 2 * space, space, space}, sizeof dit->rope_axes);
         dit->axes_dims_rope = (ThInts){3, dit->rope_axes};
     }
     const int64_t *axes = dit->axes_dims_rope.items;
+    if (has_table && (head % 2 || axes[0] != head || axes[1] || axes[2]))
+        return th_refuse(error, "pyramid_mmdit turns a whole head with time, so attention_head_dim "
+                                "must be even and axes_dims_rope left out");
     if (axes[0] % 2 || axes[1] % 2 || axes[2] % 2 || axes[0] + axes[1] + axes[2] != head)
         return th_refuse(
             error,
@@ -146,16 +177,18 @@ static ThStatus check_stages(const Dit *dit, ThError *error) {
 static ThStatus start(void *self, const ThHost *host, ThError *error) {
     Dit *dit = self;
     dit->host = host;
+    TH_TRY(settle_variant(dit, error));
     TH_TRY(settle_vision(dit, error));
     settle_text(dit);
     settle(&dit->max_temporal_length, th_max_int(dit->clip.dims[0], 1));
+    if (dit->use_temporal_pyramid) /* later frames are never trained */
+        dit->clip.dims[0] = th_min_int(dit->clip.dims[0], dit->max_temporal_length);
     TH_TRY(settle_rope(dit, error));
     TH_TRY(check_stages(dit, error));
-    if (dit->in_channels % ((int64_t)PATCH * PATCH) != 0)
+    if (dit->in_channels % in_channels_for(dit, 1) != 0)
         return th_refuse(error,
                          "in_channels must be a multiple of 4: a patch has 2x2 latent pixels");
-    dit->width = dit->num_attention_heads * dit->attention_head_dim;
-    dit->channels = dit->in_channels / PATCH / PATCH;
+    dit->channels = dit->in_channels / in_channels_for(dit, 1);
     plan_stages(dit);
     return TH_OK;
 }
@@ -163,7 +196,10 @@ static ThStatus start(void *self, const ThHost *host, ThError *error) {
 static void expect_features(const Dit *dit, ThInputList *list, int64_t batch) {
     ThShape tokens = TH_SHAPE(batch, 128, dit->joint_attention_dim), mask = TH_SHAPE(batch, 128);
     ThShape pooled = TH_SHAPE(batch, dit->pooled_projection_dim);
-    const char *empty = "of the empty prompt, which replaces a share cfg_rate of the prompts";
+    const char *empty =
+        "of the empty prompt, which replaces a share cfg_rate of the prompts: name the "
+        "empty_prompt.pt that `trainhost prepare` writes as dataset.empty_prompt, or set "
+        "model.cfg_rate to 0";
     th_expect(list, (ThInput){.name = "prompt_embeds",
                               TH_F32,
                               tokens,
@@ -214,6 +250,8 @@ static void inputs(const void *self, ThInputList *list) {
 }
 
 TH_MODEL_PLUGIN("dit", Dit, options,
-                .summary = "Video diffusion transformer with pyramidal flow matching (miniFLUX)",
-                .start = start, .inputs = inputs, .forward = flow_matching_loss, .predict = predict,
-                .preview = preview, .predict_options = TH_OPTION_TABLE(Sampling, sampling_options))
+                .summary = "Video diffusion transformer with pyramidal flow matching",
+                .import_weights = import_weights, .export_weights = export_weights,
+                .export_formats = "diffusers", .start = start, .inputs = inputs,
+                .forward = flow_matching_loss, .predict = predict, .preview = preview,
+                .predict_options = TH_OPTION_TABLE(Sampling, sampling_options))

@@ -1,4 +1,4 @@
-/* A video diffusion transformer with pyramidal flow matching: miniFLUX, from Pyramid-Flow
+/* A video diffusion transformer with pyramidal flow matching: Pyramid-Flow's miniFLUX and MMDiT
  * (arXiv 2410.05954). Inside the plugin, frames are [..., frames, height, width, channels]. */
 #ifndef DIT_DIT_H
 #define DIT_DIT_H
@@ -10,6 +10,8 @@ enum { STAGES = 3, PATCH = 2 };
 /* The smallest stage must still hold whole patches. */
 enum { SIZE_MULTIPLE = PATCH << (STAGES - 1) };
 
+enum { MODEL_AUTO, MODEL_FLUX, MODEL_MMDIT };
+enum { TIME_ROPE, TIME_SINCOS };
 enum { VISION_AUTO, VISION_LATENTS, VISION_PIXELS };
 enum { TEXT_AUTO, TEXT_FEATURES, TEXT_CAPTIONS };
 
@@ -20,12 +22,27 @@ typedef struct Stage {
     double alpha, beta; /* on entering it, the sampler takes alpha * frames + beta * noise */
 } Stage;
 
+/* An architecture as it was published. */
+typedef struct Variant {
+    const char *name, *class_name;
+    int64_t num_layers, num_single_layers, num_attention_heads, pooled_projection_dim;
+    int64_t patch_size; /* miniFLUX calls it 1, and counts a whole patch in in_channels */
+    double qk_epsilon;
+    double image_mean, image_deviation; /* of the VAE's first frame */
+} Variant;
+
 typedef struct Dit {
     int64_t model_name, in_channels, num_layers, num_single_layers;
     int64_t num_attention_heads, attention_head_dim;
     ThInts axes_dims_rope;
     int64_t joint_attention_dim, pooled_projection_dim;
     bool use_temporal_causal, interp_condition_pos;
+    int64_t caption_projection_dim, sample_size, pos_embed_max_size;
+
+    /* Keys of upstream's config.json that are only checked. */
+    const char *_class_name;
+    int64_t patch_size, qk_norm, pos_embed_type, temp_pos_embed_type;
+    bool add_temp_pos_embed;
 
     ThInts stages, sample_ratios;
     ThFloats stage_range;
@@ -40,11 +57,23 @@ typedef struct Dit {
 
     /* Derived by `start`. */
     const ThHost *host;
+    const Variant *variant;
     int64_t width, channels;
     int64_t rope_axes[3];
-    ThShape clip; /* [frames, height, width] of the training data, in latent pixels */
+    ThShape clip; /* [frames, height, width] of the longest training clip, in latent pixels */
     Stage stage[STAGES];
 } Dit;
+
+/* ---- variants.c ---- */
+
+static inline void settle(int64_t *option, int64_t value) {
+    if (*option == TH_UNSET_INT)
+        *option = value;
+}
+
+/* Chooses the architecture, and gives the sizes that were left out their published values. */
+ThStatus settle_variant(Dit *dit, ThError *error);
+int64_t in_channels_for(const Dit *dit, int64_t channels);
 
 /* ---- pyramid.c ---- */
 
@@ -75,6 +104,13 @@ typedef struct Sample {
 
 /* The frames of `clip` before a unit, the older ones smaller. The target is still to be added. */
 Sample history_of(const Dit *dit, ThTensor clip, int64_t unit, int64_t stage);
+
+/* ---- latents.c ---- */
+
+/* From a VAE's values to the flow's, and back, for [batch, frames, height, width, channels] that
+ * start with a clip's first frame. */
+ThTensor normalise_latents(const Dit *dit, ThTensor frames);
+ThTensor denormalise_latents(const Dit *dit, ThTensor frames);
 
 /* ---- pixels.c ---- */
 
@@ -112,9 +148,14 @@ typedef struct Packing {
 } Packing;
 
 Packing pack(const Dit *dit, ThScope s, const Sample *samples, const Text *text, int64_t count);
-/* Between frames and their tokens, [tokens, in_channels]. */
+/* Between frames and their tokens, [tokens, 2 * 2 * channels]. */
 ThTensor to_patches(ThTensor frames);
 ThTensor from_patches(ThTensor patches, ThShape shape);
+
+/* ---- positions.c ---- */
+
+/* What MMDiT adds to each video token, in the order of a Packing's patches. */
+ThTensor table_positions(const Dit *dit, ThScope s, const Sample *samples, int64_t count);
 
 /* ---- transformer.c ---- */
 
@@ -125,6 +166,11 @@ ThTensor velocity(const Dit *dit, ThScope s, const Sample *samples, const Text *
 /* ---- loss.c ---- */
 
 void flow_matching_loss(const void *self, ThScope s);
+
+/* ---- layouts.c ---- */
+
+ThStatus import_weights(const void *self, ThWeights *weights, ThError *error);
+ThStatus export_weights(const void *self, const char *format, ThWeights *weights, ThError *error);
 
 /* ---- sampler.c and predict.c ---- */
 

@@ -3,18 +3,6 @@
 
 /* ---- The batch ---- */
 
-/* The VAE's first frame is an image, and has statistics of its own. */
-static ThTensor normalise_latents(ThScope s, ThTensor frames) {
-    int64_t count = th_dim(frames, 1);
-    double *means = TH_SCRATCH(s, double, count), *scales = TH_SCRATCH(s, double, count);
-    for (int64_t i = 0; means && scales && i < count; i++) {
-        means[i] = i == 0 ? -0.04 : -0.2343;
-        scales[i] = i == 0 ? 1.8726 : 3.0986;
-    }
-    ThShape shape = TH_SHAPE(count, 1, 1, 1);
-    return th_div(th_sub(frames, th_reals(s, shape, means)), th_reals(s, shape, scales));
-}
-
 static ThTensor read_clips(const Dit *dit, ThScope s) {
     if (dit->vision == VISION_PIXELS)
         return pack_pixels(dit, th_input(s, "video"));
@@ -23,10 +11,11 @@ static ThTensor read_clips(const Dit *dit, ThScope s) {
     th_require(s,
                th_dim(latents, 1) == dit->channels && th_dim(latents, 3) % SIZE_MULTIPLE == 0 &&
                    th_dim(latents, 4) % SIZE_MULTIPLE == 0,
-               "\"latents\" is %s, but needs in_channels / 4 = %lld channels, and a height and "
+               "\"latents\" is %s, but needs in_channels%s = %lld channels, and a height and "
                "width that are multiples of %d",
-               th_shape_text(&shape).text, (long long)dit->channels, SIZE_MULTIPLE);
-    return normalise_latents(s, channels_last(latents));
+               th_shape_text(&shape).text, dit->model_name == MODEL_FLUX ? " / 4" : "",
+               (long long)dit->channels, SIZE_MULTIPLE);
+    return normalise_latents(dit, channels_last(latents));
 }
 
 static const char *read_caption(ThScope s, ThTensor text, int64_t sample) {
@@ -74,8 +63,10 @@ static Task task_of(const Dit *dit, ThScope s, int64_t sample, int64_t count, in
     int64_t units = units_in(dit, dit->max_temporal_length), last = units_in(dit, frames) - 1;
     int64_t forward = (turn + dit->video_sync_group) % units;
     task.unit = th_min_int(task.stage == STAGES - 1 ? forward : units - 1 - forward, last);
-    if (th_declaring(s))
-        return (Task){count % columns ? STAGES - 1 : task.stage, last};
+    if (th_declaring(s)) /* a batch's own "units" may go past max_temporal_length */
+        return (Task){count % columns ? STAGES - 1 : task.stage,
+                      th_present(th_optional_input(s, "units")) ? last
+                                                                : th_min_int(units - 1, last)};
     return task;
 }
 

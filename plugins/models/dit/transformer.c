@@ -1,5 +1,5 @@
-/* miniFLUX: dual-stream blocks, in which text and video have their own weights, then single-stream
- * blocks. Every norm and gate is modulated by the sample's time and pooled text. */
+/* Dual-stream blocks, in which text and video have their own weights, then in miniFLUX
+ * single-stream blocks. Every norm and gate is modulated by the sample's time and pooled text. */
 #include "dit.h"
 
 static const double EPSILON = 1e-6;
@@ -49,6 +49,12 @@ static ThTensor modulate(ThTensor x, ThTensor shift, ThTensor scale, ThTensor se
         x, (ThNorm){EPSILON, .scale = th_offset(scale, 1), .shift = shift, .segments = segments});
 }
 
+/* Where no gate follows. Its scale comes before its shift, the reverse of the blocks'. */
+static ThTensor final_norm(ThScope s, const Context *c, ThTensor x, ThTensor segments) {
+    ThTensor m = modulation(s, c, 2);
+    return modulate(x, th_at(m, 1, 1), th_at(m, 1, 0), segments);
+}
+
 /* ---- Attention ---- */
 
 typedef struct Names {
@@ -57,8 +63,12 @@ typedef struct Names {
 
 static const Names video_names = {"norm1",  "to_q",   "to_k",     "to_v",
                                   "norm_q", "norm_k", "to_out.0", "ff"};
-static const Names text_names = {"norm1_context", "add_q_proj",   "add_k_proj", "add_v_proj",
-                                 "norm_added_q",  "norm_added_k", "to_add_out", "ff_context"};
+static const Names text_names[] = {
+    [MODEL_FLUX] = {"norm1_context", "add_q_proj", "add_k_proj", "add_v_proj", "norm_added_q",
+                    "norm_added_k", "to_add_out", "ff_context"},
+    [MODEL_MMDIT] = {"norm1_context", "add_q_proj", "add_k_proj", "add_v_proj", "norm_add_q",
+                     "norm_add_k", "to_add_out", "ff_context"},
+};
 
 /* Each [tokens, heads, head width]. */
 typedef struct Heads {
@@ -71,11 +81,12 @@ static ThTensor project(ThScope s, const Dit *dit, ThTensor x) {
 }
 
 static Heads make_heads(ThScope s, const Dit *dit, const Names *names, ThTensor x) {
+    double epsilon = dit->variant->qk_epsilon;
     Heads heads;
     heads.q =
-        th_rms_norm(th_scope(s, names->norm_q), project(th_scope(s, names->q), dit, x), EPSILON);
+        th_rms_norm(th_scope(s, names->norm_q), project(th_scope(s, names->q), dit, x), epsilon);
     heads.k =
-        th_rms_norm(th_scope(s, names->norm_k), project(th_scope(s, names->k), dit, x), EPSILON);
+        th_rms_norm(th_scope(s, names->norm_k), project(th_scope(s, names->k), dit, x), epsilon);
     heads.v = project(th_scope(s, names->v), dit, x);
     return heads;
 }
@@ -89,6 +100,11 @@ static ThTensor attend(const Packing *packing, Heads heads) {
 
 static ThTensor join(const Packing *packing, ThTensor text, ThTensor video) {
     return th_take(th_concat(0, TH_TENSORS(text, video)), 0, packing->to_joint);
+}
+
+static ThTensor attend_jointly(const Packing *packing, Heads text, Heads video) {
+    return attend(packing, (Heads){join(packing, text.q, video.q), join(packing, text.k, video.k),
+                                   join(packing, text.v, video.v)});
 }
 
 /* ---- Blocks ---- */
@@ -121,12 +137,20 @@ static void after_attention(ThScope s, const Context *c, Stream *stream, ThTenso
 }
 
 static void dual_block(ThScope s, const Context *c, Stream *text, Stream *video) {
-    const Packing *packing = &c->packing;
     Heads v = before_attention(s, c, video), t = before_attention(s, c, text);
-    ThTensor joint = attend(packing, (Heads){join(packing, t.q, v.q), join(packing, t.k, v.k),
-                                             join(packing, t.v, v.v)});
+    ThTensor joint = attend_jointly(&c->packing, t, v);
     after_attention(s, c, text, joint);
     after_attention(s, c, video, joint);
+    th_trace(s, video->x);
+}
+
+/* In MMDiT's last block the text is only read. It still makes queries, as upstream's does, so their
+ * weights get a gradient of zero, and decay. */
+static void closing_block(ThScope s, const Context *c, const Stream *text, Stream *video) {
+    Heads v = before_attention(s, c, video);
+    ThTensor h = final_norm(th_scope(s, text->names->norm), c, text->x, text->segments);
+    Heads t = make_heads(th_scope(s, "attn"), c->dit, text->names, h);
+    after_attention(s, c, video, attend_jointly(&c->packing, t, v));
     th_trace(s, video->x);
 }
 
@@ -139,28 +163,49 @@ static ThTensor single_block(ThScope s, const Context *c, ThTensor x) {
     return th_trace(s, th_gated_add(x, th_at(m, 1, GATE), h, segments));
 }
 
-/* Its scale comes before its shift, the reverse of the blocks'. */
+/* ---- The whole ---- */
+
+/* MMDiT's is a convolution, which reads a patch channel by channel; then each gets its position. */
+static ThTensor embed_with_table(ThScope s, const Context *c, const Sample *samples,
+                                 int64_t count) {
+    ThScope proj = th_scope(s, "proj");
+    int64_t width = c->dit->width, channels = c->dit->channels;
+    ThTensor weight = th_param(proj, "weight", TH_SHAPE(width, channels, PATCH, PATCH),
+                               th_xavier(channels * PATCH * PATCH, width));
+    ThTensor bias = th_param(proj, "bias", TH_SHAPE(width), TH_ZEROS);
+    ThTensor x = th_transpose(th_replace_axis(c->packing.patches, 1, TH_SHAPE(-1, channels)), 1, 2);
+    x = th_affine(th_flatten(x, 1), th_flatten(weight, 1), bias);
+    return th_trace(s, th_add(x, table_positions(c->dit, s, samples, count)));
+}
+
 static ThTensor head(ThScope s, const Context *c, ThTensor joint) {
-    ThTensor m = modulation(th_scope(s, "norm_out"), c, 2);
     ThTensor x = th_take(joint, 0, c->packing.target_rows);
-    x = modulate(x, th_at(m, 1, 1), th_at(m, 1, 0), c->packing.target_segments);
-    return th_linear_with(th_scope(s, "proj_out"), x, c->dit->in_channels, TH_ZEROS);
+    x = final_norm(th_scope(s, "norm_out"), c, x, c->packing.target_segments);
+    return th_linear_with(th_scope(s, "proj_out"), x, c->dit->channels * PATCH * PATCH, TH_ZEROS);
 }
 
 ThTensor velocity(const Dit *dit, ThScope s, const Sample *samples, const Text *prompts,
                   int64_t count) {
+    bool is_mmdit = dit->model_name == MODEL_MMDIT;
     Context c = {dit, pack(dit, s, samples, prompts, count)};
     c.condition = condition(th_scope(s, "time_text_embed"), dit->width,
                             time_features(s, samples, count), prompts->pooled);
 
-    Stream text = {&text_names, .segments = c.packing.text_segments, .rows = c.packing.text_rows};
+    Stream text = {&text_names[dit->model_name], .segments = c.packing.text_segments,
+                   .rows = c.packing.text_rows};
     Stream video = {&video_names, .segments = c.packing.video_segments,
                     .rows = c.packing.video_rows};
     text.x = th_linear_with(th_scope(s, "context_embedder"), prompts->tokens, dit->width,
                             TH_NORMAL(0.02));
-    video.x = th_linear(th_scope(s, "x_embedder"), c.packing.patches, dit->width);
-    for (int64_t i = 0; i < dit->num_layers; i++)
-        dual_block(th_block(s, "transformer_blocks", i), &c, &text, &video);
+    video.x = is_mmdit ? embed_with_table(th_scope(s, "pos_embed"), &c, samples, count)
+                       : th_linear(th_scope(s, "x_embedder"), c.packing.patches, dit->width);
+    for (int64_t i = 0; i < dit->num_layers; i++) {
+        ThScope block = th_block(s, "transformer_blocks", i);
+        if (is_mmdit && i == dit->num_layers - 1)
+            closing_block(block, &c, &text, &video);
+        else
+            dual_block(block, &c, &text, &video);
+    }
 
     ThTensor joint = join(&c.packing, text.x, video.x);
     for (int64_t i = 0; i < dit->num_single_layers; i++)
