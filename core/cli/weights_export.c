@@ -3,12 +3,14 @@
 #include "model/weights.h"
 #include "support/message.h"
 #include "weights/locate.h"
+#include "weights/sharded.h"
 
 typedef struct Export {
     const char *format;
     Path path;
     Destination to;
     bool is_folder;
+    int64_t shard_bytes;
     TensorFile file;
     Model model;
     Adaptation adaptation;
@@ -18,15 +20,36 @@ static bool is_listed(const char *word, const char *words) {
     return words && strstr(path_format("|%s|", words).text, path_format("|%s|", word).text);
 }
 
+static ThStatus read_sharding(Export *job, const Arguments *arguments, ThError *error) {
+    Path index = shard_index_path(job->path.text);
+    if (job->is_folder && path_exists(index.text) && !argument(arguments, "--overwrite"))
+        return th_refuse(error, "%s exists; add --overwrite to replace it", index.text);
+    if (!job->is_folder && argument(arguments, "--shard-bytes"))
+        return th_refuse(error, "--shard-bytes needs a library's format, and a folder to write");
+    job->shard_bytes = USUAL_SHARD_BYTES;
+    return argument_number(arguments, "--shard-bytes", 1, INT64_MAX, &job->shard_bytes, error);
+}
+
+static ThStatus write_weights(const Export *job, const TensorFile *from, ThError *error) {
+    Path written = job->path;
+    TH_TRY(job->is_folder ? weights_copy_sharded(from, job->to, job->shard_bytes, &written, error)
+                          : weights_copy(from, job->to, error));
+    puts(written.text);
+    return TH_OK;
+}
+
 /* Libraries load a folder, so that is what a name without a known ending means for them. */
 static ThStatus read_destination(Export *job, const Arguments *arguments, ThError *error) {
     const char *out = arguments->inputs.items[1];
     job->is_folder = strcmp(job->format, "upstream") != 0 &&
                      (path_is_folder(out) || tensor_file_check_ending(out, error) != TH_OK);
-    job->path = path_format(job->is_folder ? "%s/model.safetensors" : "%s", out);
+    const char *stem = !strcmp(job->format, "diffusers") ? "diffusion_pytorch_model" : "model";
+    job->path =
+        job->is_folder ? path_format("%s/%s.safetensors", out, stem) : path_format("%s", out);
     if (job->is_folder && path_exists(path_format("%s/metrics.csv", out).text))
         return th_refuse(error, "%s is a run's folder; export to a new one", out);
     TH_TRY(destination_read(&job->to, job->path.text, arguments, error));
+    TH_TRY(read_sharding(job, arguments, error));
     job->to.wrapping.key = argument(arguments, "--under");
     if (job->to.wrapping.key && path_has_ending(job->path.text, ".safetensors"))
         return th_refuse(error, "--under needs a PyTorch file; end the output's name in .pt");
@@ -103,8 +126,7 @@ static ThStatus export(Export *job, Host *host, const Arguments *arguments, ThEr
         TH_TRY(adapt(job, host, error));
     if (!strcmp(job->format, "upstream"))
         wrap_as_upstream(job, host);
-    TH_TRY(weights_copy(needs_model ? &job->adaptation.file : &job->file, job->to, error));
-    puts(job->to.path);
+    TH_TRY(write_weights(job, needs_model ? &job->adaptation.file : &job->file, error));
     for (int64_t i = 0; i < job->adaptation.attachments.count; i++)
         TH_TRY(write_attachment(job, job->adaptation.attachments.items[i],
                                 argument(arguments, "--overwrite"), error));
@@ -129,6 +151,8 @@ const Command weights_export_command = {
                              "upstream (the model's own state dict), hf, diffusers or peft",
                              .required = true},
                             {"--under", "KEY", "Puts the state dict under this key, such as model"},
+                            {"--shard-bytes", "N",
+                             "The most bytes of tensors in each file of a folder; else 10 GB"},
                             DTYPE_FLAG,
                             USE_FLAG,
                             KEY_FLAG,

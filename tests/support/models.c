@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "support/eeg_mae.h"
+#include "support/latents.h"
 #include "support/zipformer.h"
 
 /* A list of the real clips, with a label or a caption each. */
@@ -62,6 +63,7 @@ typedef struct ModelRun {
 static ModelRun runs[] = {
     {RUN(dit_on_video), .also_sanitized = true},
     {RUN(dit_on_generated_clips)},
+    {RUN(tiny_mmdit)},
     {RUN(mlp_on_video)},
     {RUN(videomae_on_video)},
     {RUN(videomae_classifier_with_every_draw)},
