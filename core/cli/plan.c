@@ -111,6 +111,30 @@ static ThStatus report(Trainer *trainer, bool has_data, bool as_json, ThError *e
     return TH_OK;
 }
 
+/* A model that is only for `predict` has no step to plan. */
+static ThStatus report_frozen(const Model *model, bool as_json, ThError *error) {
+    int64_t parameters = model_parameter_count(model, false), bytes = store_bytes(&model->store);
+    if (as_json) {
+        json_t *sizes = json_pack("{s:I, s:i, s:I, s:{s:I}}", "parameters", (json_int_t)parameters, "trained_parameters", 0, "blocks", (json_int_t)model->block_count, "bytes", part_names[PART_WEIGHTS], (json_int_t)bytes);
+        ThStatus status = sizes ? json_print(sizes, error) : th_out_of_memory(error);
+        json_decref(sizes);
+        return status;
+    }
+    printf("model            %s, which has no loss to train on\n", model->instance.plugin->name);
+    printf("parameters       %lld\n", (long long)parameters);
+    printf("weights          %s\n", format_bytes(bytes).text);
+    return TH_OK;
+}
+
+static ThStatus plan_training(Trainer *trainer, bool has_data, bool as_json, ThError *error) {
+    TH_TRY(trainer_open_rest(trainer, has_data, error));
+    if (!has_data)
+        message(TH_INFO, "no data is at hand: planning with the shapes that the config declares");
+    if (trainer->settings.init && !path_exists(trainer->settings.init))
+        message(TH_WARNING, "train.init: there is no %s", trainer->settings.init);
+    return report(trainer, has_data, as_json, error);
+}
+
 static ThStatus run(Host *host, const Arguments *arguments, ThError *error) {
     bool has_data;
     Team team = TEAM_OF_ONE; /* rank 0 of a job that is never started */
@@ -118,13 +142,10 @@ static ThStatus run(Host *host, const Arguments *arguments, ThError *error) {
     host->services.rank_count = team.size;
     TH_TRY(find_data(host, &has_data, error));
     Trainer trainer;
-    ThStatus status = trainer_open(&trainer, host, &team, has_data, error);
-    if (status == TH_OK && !has_data)
-        message(TH_INFO, "no data is at hand: planning with the shapes that the config declares");
-    if (status == TH_OK && trainer.settings.init && !path_exists(trainer.settings.init))
-        message(TH_WARNING, "train.init: there is no %s", trainer.settings.init);
+    bool as_json = argument(arguments, "--json") != NULL;
+    ThStatus status = trainer_open_model(&trainer, host, &team, has_data, error);
     if (status == TH_OK)
-        status = report(&trainer, has_data, argument(arguments, "--json") != NULL, error);
+        status = model_has_loss(&trainer.model) ? plan_training(&trainer, has_data, as_json, error) : report_frozen(&trainer.model, as_json, error);
     trainer_close(&trainer);
     return status;
 }

@@ -149,11 +149,15 @@ ThStatus model_plan_pass(Model *model, const Batch *batch, ThPass pass, PassCost
     return status;
 }
 
-ThStatus model_declare_gradients(Model *model, ThError *error) {
+bool model_has_loss(const Model *model) {
     bool has_loss = false;
     for (int64_t i = 0; i < model->meters.list.count; i++)
         has_loss |= model->meters.list.items[i].is_loss;
-    if (!has_loss)
+    return has_loss;
+}
+
+ThStatus model_declare_gradients(Model *model, ThError *error) {
+    if (!model_has_loss(model))
         return th_refuse(error, "the model %s has no loss to train on",
                          model->instance.plugin->name);
     for (int64_t i = 0; i < model->store.variables.count; i++) {

@@ -45,6 +45,7 @@ bool is_model_weight(const Variable *variable);
 /* Whether it came from th_memory. */
 bool is_model_memory(const Variable *variable);
 int64_t model_parameter_count(const Model *model, bool trained_only);
+bool model_has_loss(const Model *model);
 
 /* Gives a gradient to every parameter that is not frozen, and lays them out among the ranks. */
 ThStatus model_declare_gradients(Model *model, ThError *error);

@@ -78,7 +78,8 @@ static ThStatus open_validation(Trainer *trainer, ThError *error) {
     return TH_OK;
 }
 
-ThStatus trainer_open(Trainer *trainer, Host *host, Team *team, bool has_data, ThError *error) {
+ThStatus trainer_open_model(Trainer *trainer, Host *host, Team *team, bool has_data,
+                            ThError *error) {
     *trainer = (Trainer){.host = host,
                          .team = team,
                          .validation = {&trainer->settings, .averages = &trainer->averages,
@@ -88,8 +89,6 @@ ThStatus trainer_open(Trainer *trainer, Host *host, Team *team, bool has_data, T
                          .writer = {host->services.output, team},
                          .saved_step = -1,
                          .saved_best.step = -1};
-    Model *model = &trainer->model;
-
     TH_TRY(settings_read(host, &trainer->settings, error));
     trainer->position.loss_scale = trainer->settings.loss_scale;
     if (!(trainer->batches = NEW(Batch, trainer->settings.accumulate)))
@@ -97,7 +96,11 @@ ThStatus trainer_open(Trainer *trainer, Host *host, Team *team, bool has_data, T
     trainer->batches[0] = batch_new();
     TH_TRY(open_model(trainer, has_data, error));
     trainer->progress = settings_progress(&trainer->settings, &trainer->source);
-    TH_TRY(session_read_options(model, &trainer->predict_options, error));
+    return session_read_options(&trainer->model, &trainer->predict_options, error);
+}
+
+ThStatus trainer_open_rest(Trainer *trainer, bool has_data, ThError *error) {
+    Model *model = &trainer->model;
     TH_TRY(optimizer_open(&trainer->optimizer, model, error));
     TH_TRY(model_declare_gradients(model, error));
     /* Gradient hooks may declare buffer updates, which the averagers must know of. */
@@ -106,7 +109,7 @@ ThStatus trainer_open(Trainer *trainer, Host *host, Team *team, bool has_data, T
     TH_TRY(optimizer_declare(&trainer->optimizer, &trainer->other_arena_bytes, error));
     TH_TRY(averages_open(&trainer->averages, model, error));
     TH_TRY(averages_plan(&trainer->averages, &trainer->other_arena_bytes, error));
-    TH_TRY(journal_start(&trainer->journal, host, &model->meters, error));
+    TH_TRY(journal_start(&trainer->journal, trainer->host, &model->meters, error));
     TH_TRY(running_open(&trainer->running, &trainer->journal, &model->meters,
                         trainer->settings.running_steps, error));
     if (trainer->settings.precision == PRECISION_FP16)
@@ -114,6 +117,11 @@ ThStatus trainer_open(Trainer *trainer, Host *host, Team *team, bool has_data, T
     if (has_data && has_validation(&trainer->settings))
         TH_TRY(open_validation(trainer, error));
     return has_data ? saving_check_settings(trainer, error) : TH_OK;
+}
+
+ThStatus trainer_open(Trainer *trainer, Host *host, Team *team, bool has_data, ThError *error) {
+    TH_TRY(trainer_open_model(trainer, host, team, has_data, error));
+    return trainer_open_rest(trainer, has_data, error);
 }
 
 ThStatus trainer_allocate(Trainer *trainer, int64_t arena_bytes, int64_t staging_bytes,

@@ -63,6 +63,10 @@ typedef struct Trainer {
  * data it can only be planned with. A trainer must not move. Call trainer_close whatever the
  * result. */
 ThStatus trainer_open(Trainer *trainer, Host *host, Team *team, bool has_data, ThError *error);
+/* Its two halves. A model without a loss passes only the first. */
+ThStatus trainer_open_model(Trainer *trainer, Host *host, Team *team, bool has_data,
+                            ThError *error);
+ThStatus trainer_open_rest(Trainer *trainer, bool has_data, ThError *error);
 /* Takes the rest of the memory once the model has its weights. */
 ThStatus trainer_allocate(Trainer *trainer, int64_t arena_bytes, int64_t staging_bytes,
                           ThError *error);
