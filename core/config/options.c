@@ -35,7 +35,7 @@ ThStatus options_check_table(const ThOptionTable *table, ThError *error) {
     for (int64_t i = 0; i < table->count; i++) {
         ThOption option = option_at(table, i);
         size_t size = option.type == TH_OPTION_BOOL ? 1 : is_list(&option) ? sizeof(AnyList) : 8;
-        if (option.name && (option.type < TH_OPTION_BOOL || option.type > TH_OPTION_PATHS ||
+        if (option.name && (option.type < TH_OPTION_BOOL || option.type > TH_OPTION_FLAGS ||
                             option.offset + size > table->struct_size ||
                             (option.type == TH_OPTION_CHOICE && !option.range)))
             return th_refuse(error, "its option \"%s\" is not declared properly", option.name);
@@ -66,6 +66,13 @@ static ThStatus read_bool(const json_t *value, bool *target, ThError *error) {
                                      json_is_string(value) ? json_string_value(value) : brief.text);
     *target = position % 2 == 1;
     return position < 0 ? expected("true or false", value, error) : TH_OK;
+}
+
+static ThStatus read_listed_bool(const json_t *value, int64_t *target, ThError *error) {
+    bool is_set;
+    TH_TRY(read_bool(value, &is_set, error));
+    *target = is_set;
+    return TH_OK;
 }
 
 static ThStatus check_range(const char *range, double number, ThError *error) {
@@ -113,6 +120,7 @@ static ThStatus read_item(const Config *config, const ThOption *option, const js
     const char *text = config_text(config, value);
     switch (item_type(option)) {
     case TH_OPTION_BOOL: return read_bool(value, target, error);
+    case TH_OPTION_FLAGS: return read_listed_bool(value, target, error);
     case TH_OPTION_INT: return read_int(option, value, target, error);
     case TH_OPTION_FLOAT: return read_float(option, value, target, error);
     case TH_OPTION_CHOICE:
@@ -252,6 +260,7 @@ static json_t *real_to_json(double number) {
 static json_t *item_to_json(const ThOption *option, const void *field) {
     switch (item_type(option)) {
     case TH_OPTION_BOOL: return json_boolean(*(const bool *)field);
+    case TH_OPTION_FLAGS: return json_boolean(*(const int64_t *)field);
     case TH_OPTION_INT:
         return *(const int64_t *)field == TH_UNSET_INT ? json_null()
                                                        : json_integer(*(const int64_t *)field);
@@ -314,7 +323,7 @@ static void print_default(const ThOption *option) {
 void options_print(const ThOptionTable *table) {
     static const char *const type_names[] = {
         "",       "boolean",          "integer",         "number",        "text",         "path",
-        "one of", "list of integers", "list of numbers", "list of texts", "list of paths"};
+        "one of", "list of integers", "list of numbers", "list of texts", "list of paths", "list of booleans"};
     for (int64_t i = 0; i < table->count; i++) {
         ThOption option = option_at(table, i);
         if (!option.name)

@@ -120,12 +120,17 @@ static ThStatus fetch(ThSession *handle, const char *name, ThArray *array, ThErr
     return variable_read(&session->model->device, result, array->dtype, array->data, error);
 }
 
+static void *keep_array(ThSession *handle, const char *name, ThDtype dtype, ThShape shape,
+                        ThError *error) {
+    return th_batch_add(&((Session *)handle)->kept.handle, name, dtype, shape, error);
+}
+
 static ThStatus keep(ThSession *handle, const char *name, ThError *error) {
     Session *session = (Session *)handle;
     const Variable *result;
     ThArray array;
     TH_TRY(describe_result(session, name, &result, &array, error));
-    void *data = th_batch_add(&session->kept.handle, name, array.dtype, array.shape, error);
+    void *data = keep_array(handle, name, array.dtype, array.shape, error);
     return data ? variable_read(&session->model->device, result, array.dtype, data, error)
                 : TH_FAILED;
 }
@@ -236,7 +241,7 @@ static Session *session_new(Model *model, SessionSetup setup) {
         *session = (Session){.handle = {sizeof(ThSession), setup.arguments, setup.argument_count,
                                         setup.batch != NULL, begin, run, fetch, keep, write_clip,
                                         write_array, open_samples, read_samples, sample_origin,
-                                        sample_fact, write_text, batch, log_item},
+                                        sample_fact, write_text, batch, log_item, keep_array},
                              .model = model,
                              .setup = setup,
                              .results = store_new(&model->device),

@@ -43,13 +43,17 @@ static void check_gradients(const char *folder, const char *arguments) {
     assert_near(relative_error(ours, expected, NULL, "grad."), 0, 2e-4);
 }
 
+/* A sampler's case also holds its stages, which `predict` does not give. */
+static const char *predicted_prefix(const Batch *expected) {
+    return th_batch_find(&expected->handle, "latents") ? "latents" : "";
+}
+
 static void check_samples(const char *folder, const char *arguments) {
     begin_case(folder, arguments);
     trainhost_ok("predict --config %s/run.json --batch %s/batch.safetensors --output case %s",
                  folder, folder, arguments);
-    assert_near(relative_error(case_tensors("case", "prediction"), case_tensors(folder, "expected"),
-                               NULL, "latents"),
-                0, 2e-4);
+    const Batch *ours = case_tensors("case", "prediction"), *expected = case_tensors(folder, "expected");
+    assert_near(relative_error(ours, expected, NULL, predicted_prefix(expected)), 0, 2e-4);
 }
 
 static const Batch *starting_weights(const char *folder) {
@@ -116,7 +120,7 @@ double reference_case_error(const char *folder, const char *arguments) {
                  has_loss ? "grad --out case/result.safetensors" : "predict --output case", folder,
                  folder, arguments);
     return relative_error(case_tensors("case", has_loss ? "result" : "prediction"), expected, NULL,
-                          has_loss ? "grad." : "latents");
+                          has_loss ? "grad." : predicted_prefix(expected));
 }
 
 void check_narrow_reference_case(const char *folder, const char *arguments) {

@@ -145,17 +145,6 @@ static ThStatus note_samples(Job *job, const char *input, int64_t first, ThError
     return TH_OK;
 }
 
-/* "003-bird.gif", after the sample's row and the input's last name. */
-static ThName picture_name(int64_t row, const char *input, const char *ending) {
-    const char *end = input + strlen(input), *start;
-    while (end > input && end[-1] == '/')
-        end--;
-    for (start = end; start > input && start[-1] != '/';)
-        start--;
-    return th_name("%03lld-%.*s.%s", (long long)row,
-                   (int)th_min_int((int64_t)strcspn(start, "./"), 200), start, ending);
-}
-
 /* Of the last `count` samples, the first `drawn`; each by its first view. */
 static ThStatus write_pictures(const Job *job, const char *input, int64_t count, int64_t drawn,
                                ThError *error) {
@@ -170,7 +159,7 @@ static ThStatus write_pictures(const Job *job, const char *input, int64_t count,
                     format == FORMAT_PNG ? TH_SHAPE(1, dims[1] * dims[2], dims[3], 3)
                                          : TH_SHAPE(dims[1], dims[2], dims[3], 3)};
     for (int64_t i = 0; i < drawn; i++) {
-        ThName name = picture_name(job->features.shape.dims[0] - count + i, input, endings[format]);
+        ThName name = th_sample_file_name(job->features.shape.dims[0] - count + i, input, endings[format]);
         clip.data = (uint8_t *)all.data + i * (th_array_bytes(&all) / count);
         TH_TRY(th_write_clip(job->session, name.text, &clip, job->options->fps, error));
     }

@@ -46,6 +46,27 @@ static inline ThTensor th_rms_norm(ThScope s, ThTensor x, double epsilon) {
     return th_trace(s, th_normalize(x, (ThNorm){epsilon, .rms = true, .scale = scale}));
 }
 
+/* [batch, 1, channels]: for each channel of x [batch, places, channels], the mean of its group. */
+static inline ThTensor th_group_means(ThTensor x, int64_t groups) {
+    ThTensor of_channels = th_replace_axis(th_mean_kept(x, 1), -1, TH_SHAPE(groups, -1));
+    return th_flatten(th_broadcast(th_mean_kept(of_channels, -1), th_shape(of_channels)), 2);
+}
+
+/* For x [batch, space..., channels]. Each sample's group of neighbouring channels is normalised
+ * over all of its space. */
+static inline ThTensor th_group_norm(ThScope s, ThTensor x, int64_t groups, double epsilon) {
+    int64_t channels = th_dim(x, -1);
+    th_require(s, groups > 0 && channels % groups == 0,
+               "%lld channels do not make %lld equal groups", (long long)channels,
+               (long long)groups);
+    ThTensor scale = th_param(s, "weight", TH_SHAPE(channels), TH_CONSTANT(1));
+    ThTensor shift = th_param(s, "bias", TH_SHAPE(channels), TH_ZEROS);
+    ThTensor h = th_reshape(x, TH_SHAPE(th_dim(x, 0), -1, channels));
+    h = th_sub(h, th_group_means(h, groups));
+    scale = th_div(scale, th_sqrt(th_offset(th_group_means(th_square(h), groups), epsilon)));
+    return th_trace(s, th_reshape(th_add(th_mul(h, scale), shift), th_shape(x)));
+}
+
 /* fc2(gelu(fc1(x))) */
 static inline ThTensor th_mlp(ThScope s, ThTensor x, int64_t hidden) {
     ThTensor h = th_gelu(th_linear(th_scope(s, "fc1"), x, hidden));

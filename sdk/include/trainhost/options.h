@@ -26,6 +26,7 @@ enum {                        /* the field's C type: */
        TH_OPTION_FLOATS = 8,  /* ThFloats */
        TH_OPTION_STRINGS = 9, /* ThStrings */
        TH_OPTION_PATHS = 10,  /* ThStrings, made absolute */
+       TH_OPTION_FLAGS = 11,  /* ThInts: 1 for true, 0 for false */
 };
 
 /* Where a list is expected, a single value counts as a list of one. */
@@ -86,6 +87,7 @@ typedef struct ThOption {
 #define TH_FLOATS(Type, field, ...) TH_TEXT_OPTION(Type, field, TH_OPTION_FLOATS, __VA_ARGS__)
 #define TH_STRINGS(Type, field, ...) TH_TEXT_OPTION(Type, field, TH_OPTION_STRINGS, __VA_ARGS__)
 #define TH_PATHS(Type, field, ...) TH_TEXT_OPTION(Type, field, TH_OPTION_PATHS, __VA_ARGS__)
+#define TH_FLAGS(Type, field, ...) TH_TEXT_OPTION(Type, field, TH_OPTION_FLAGS, __VA_ARGS__)
 
 /* The only entry of the table of a plugin that has no options. */
 #define TH_NO_OPTIONS                                                                              \

@@ -10,6 +10,7 @@
 
 #include "batch.h"
 #include "graph.h"
+#include "weights.h"
 
 typedef struct ThSession ThSession;
 struct ThSession {
@@ -35,6 +36,8 @@ struct ThSession {
     const ThBatch *(*batch)(ThSession *session);
     void (*log)(ThSession *session, const char *name, const char *text, const ThArray *frames,
                 double frames_per_second);
+    void *(*keep_array)(ThSession *session, const char *name, ThDtype dtype, ThShape shape,
+                        ThError *error);
 };
 
 /* Starts a recording, and gives the model's root scope. */
@@ -70,6 +73,13 @@ static inline ThArray th_array_row(const ThArray *array, int64_t index) {
 /* Puts the tensor, as it is now, into prediction.safetensors. */
 static inline ThStatus th_keep(ThSession *session, const char *name, ThError *error) {
     return session->keep(session, name, error);
+}
+
+/* As th_keep, for a result that is put together on the host: gives a zeroed array to fill, which
+ * stays where it is until `predict` returns. NULL, with `error` set, if there is no memory. */
+static inline void *th_keep_array(ThSession *session, const char *name, ThDtype dtype,
+                                  ThShape shape, ThError *error) {
+    return session->keep_array(session, name, dtype, shape, error);
 }
 
 /* Writes uint8 [frames, height, width, 3] to a .gif, .mp4 or .png file in the output folder. */
@@ -120,6 +130,17 @@ static inline ThStatus th_read_samples(ThSession *session, int64_t first, int64_
 /* As in ThSampleInfo: the same for all the samples of one file. */
 static inline int64_t th_sample_origin(ThSession *session, int64_t index) {
     return session->sample_origin(session, index);
+}
+
+/* "003-bird.gif", after a sample's number and the last name in its input's path. */
+static inline ThName th_sample_file_name(int64_t number, const char *input, const char *ending) {
+    const char *end = input + strlen(input), *start;
+    while (end > input && end[-1] == '/')
+        end--;
+    for (start = end; start > input && start[-1] != '/';)
+        start--;
+    return th_name("%03lld-%.*s.%s", (long long)number,
+                   (int)th_min_int((int64_t)strcspn(start, "./"), 200), start, ending);
 }
 
 /* A fact as the open dataset tells it, or with none open the host; else NULL. The host's facts stay
