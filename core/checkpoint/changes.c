@@ -1,5 +1,6 @@
 #include "checkpoint/changes.h"
 
+#include "lora/settings.h"
 #include "support/message.h"
 
 static const char *plugin_of(const json_t *section) {
@@ -19,11 +20,32 @@ static ThStatus refuse(const char *section, const char *key, const json_t *saved
     return th_refuse(
         error,
         "%s.%s was %s and is now %s, which the saved state does not fit; change it back, or "
-        "start a new run from these weights with train.init",
-        section, key, json_brief(saved).text, json_brief(now).text);
+        "start a new run%s",
+        section, key, json_brief(saved).text, json_brief(now).text,
+        strcmp(section, "lora") != 0 ? " from these weights with train.init" : "");
 }
 
 /* An option that the checkpoint does not have came with a later version, and is let pass. */
+static ThStatus check_options(const ThOptionTable *table, const char *name, const json_t *saved,
+                              const json_t *now, ThError *error) {
+    for (int64_t i = 0; i < table->count; i++) {
+        ThOption option = option_at(table, i);
+        const json_t *was = option.fixed ? json_object_get(saved, option.name) : NULL;
+        if (was && !json_equal(was, json_object_get(now, option.name)))
+            return refuse(name, option.name, was, json_object_get(now, option.name), error);
+    }
+    return TH_OK;
+}
+
+static ThStatus check_lora(const json_t *saved, const json_t *now, ThError *error) {
+    if (json_is_object(saved) != json_is_object(now))
+        return th_refuse(error,
+                         "the checkpoint was trained %s the section \"lora\"; change that back, or "
+                         "start a new run with another --output",
+                         json_is_object(saved) ? "with" : "without");
+    return check_options(&lora_options, "lora", saved, now, error);
+}
+
 static ThStatus check_plugin(Host *host, ThKind kind, const char *name, const json_t *saved,
                              const json_t *now, ThError *error) {
     const Plugin *plugin;
@@ -31,13 +53,7 @@ static ThStatus check_plugin(Host *host, ThKind kind, const char *name, const js
         return refuse(name, "plugin", json_object_get(saved, "plugin"),
                       json_object_get(now, "plugin"), error);
     TH_TRY(registry_find(&host->registry, kind, plugin_of(now), &plugin, error));
-    for (int64_t i = 0; i < plugin->options.count; i++) {
-        ThOption option = option_at(&plugin->options, i);
-        const json_t *was = option.fixed ? json_object_get(saved, option.name) : NULL;
-        if (was && !json_equal(was, json_object_get(now, option.name)))
-            return refuse(name, option.name, was, json_object_get(now, option.name), error);
-    }
-    return TH_OK;
+    return check_options(&plugin->options, name, saved, now, error);
 }
 
 ThStatus changes_check(Host *host, const json_t *saved_config, ThError *error) {
@@ -47,6 +63,8 @@ ThStatus changes_check(Host *host, const json_t *saved_config, ThError *error) {
         TH_TRY(check_plugin(host, kinds[i], name, json_object_get(saved_config, name),
                             json_object_get(host->config.root, name), error));
     }
+    TH_TRY(check_lora(json_object_get(saved_config, "lora"),
+                      json_object_get(host->config.root, "lora"), error));
     const json_t *averagers = json_object_get(host->config.root, "averaging");
     for (size_t i = 0; i < json_array_size(averagers); i++) {
         const json_t *now = json_array_get(averagers, i);

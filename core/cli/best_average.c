@@ -46,7 +46,7 @@ static ThStatus open_examiner(Search *search, const TensorFile *weights, ThError
     if (!has_validation(&settings))
         return th_refuse(error, "--best needs validation data; set validation.dataset or "
                                 "validation.fraction");
-    TH_TRY(weights_read_facts(weights, search->host, error));
+    TH_TRY(weights_read_setup(weights, search->host, error));
     return examiner_open(&search->examiner, search->host, NULL, error);
 }
 

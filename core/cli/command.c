@@ -129,7 +129,7 @@ ThStatus command_open_weights(TensorFile *file, Host *host, const Arguments *arg
         return th_refuse(error, "give the weights with --weights, or as train.init in the config");
     TH_TRY(weights_open(file, path ? path : config_path(&host->config, init).text,
                         argument(arguments, "--use"), argument(arguments, "--key"), error));
-    return weights_read_facts(file, host, error);
+    return weights_read_setup(file, host, error);
 }
 
 void command_print_help(const Command *command) {

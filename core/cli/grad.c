@@ -5,6 +5,7 @@
 #include "model/passes.h"
 #include "model/weights.h"
 #include "train/settings.h"
+#include "weights/locate.h"
 
 typedef struct GradientJob {
     Team team;
@@ -84,6 +85,20 @@ static ThStatus collect_results(GradientJob *job, ThError *error) {
     return add_variables(job, &job->activations, error);
 }
 
+/* Adapters take the place of lora.init, and any other weights that of train.init. */
+static ThStatus start_from(const char *weights, TrainSettings *settings, ThError *error) {
+    TensorFile file = {0};
+    ThStatus status = lora_is_on(&settings->lora)
+                          ? weights_open(&file, weights, NULL, settings->init_key, error)
+                          : TH_OK;
+    if (has_adapters(&file))
+        settings->lora.init = weights;
+    else
+        settings->init = settings->lora.base = weights;
+    tensor_file_close(&file);
+    return status;
+}
+
 static ThStatus compute(GradientJob *job, Host *host, const Arguments *arguments, ThError *error) {
     const char *batch = argument(arguments, "--batch"), *expect = argument(arguments, "--expect");
     const char *out = argument(arguments, "--out"), *weights = argument(arguments, "--weights");
@@ -92,6 +107,8 @@ static ThStatus compute(GradientJob *job, Host *host, const Arguments *arguments
     PassCost cost;
     TH_TRY(settings_join_team(host, &job->team, error));
     TH_TRY(settings_read(host, &settings, error));
+    if (weights)
+        TH_TRY(start_from(weights, &settings, error));
     if (out)
         TH_TRY(folder_check_writable(path_folder(out).text, error));
     TH_TRY(tensor_file_read_all(batch, &job->batch.handle, error));
@@ -104,7 +121,6 @@ static ThStatus compute(GradientJob *job, Host *host, const Arguments *arguments
     model->recomputed_blocks = settings.recompute == RECOMPUTE_ALL ? model->block_count : 0;
     TH_TRY(model_plan_pass(model, &job->batch, (ThPass){.training = true, .declaring = true}, &cost,
                            error));
-    settings.init = weights ? weights : settings.init;
     TH_TRY(settings_initialise(&settings, model, error));
 
     job->activations = store_new(&model->device);
@@ -149,7 +165,7 @@ const Command grad_command = {
              .required = true},
             {"--out", "FILE", "Where to write loss, grad.*, metric.* and out.*"},
             {"--expect", "FILE", "Results to compare with; exit status 1 if they differ"},
-            {"--weights", "PATH", "Weights, in place of train.init"},
+            {"--weights", "PATH", "Weights in place of train.init, or adapters in place of lora.init"},
             {0}},
     .uses_config = true,
     .uses_ranks = true,

@@ -10,6 +10,7 @@ static const struct {
     {"config", "The top level of the config", &host_options},
     {"train", "The section \"train\"", &train_options},
     {"groups", "Each item of \"optimizer.groups\"", &group_options},
+    {"lora", "The section \"lora\"", &lora_options},
     {"validation", "The section \"validation\"", &validation_options},
     {"checkpoint", "The section \"checkpoint\"", &checkpoint_options},
     {"log", "The section \"log\"", &log_options},

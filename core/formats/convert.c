@@ -57,6 +57,14 @@ static void element_store(void *data, ThDtype dtype, int64_t index, double value
     }
 }
 
+static uint16_t float_to_bfloat16(const void *value) {
+    uint32_t bits;
+    memcpy(&bits, value, sizeof bits);
+    if ((bits & INT32_MAX) > 0x7f800000) /* rounding could turn a NaN into infinity */
+        return (uint16_t)((bits >> 16 & 0x8000) | 0x7fc0);
+    return (uint16_t)((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+}
+
 void elements_convert(void *to, ThDtype to_dtype, const void *from, ThDtype from_dtype,
                       int64_t count) {
     if (count == 0)
@@ -68,6 +76,9 @@ void elements_convert(void *to, ThDtype to_dtype, const void *from, ThDtype from
             uint32_t bits = (uint32_t)((const uint16_t *)from)[i] << 16;
             memcpy((float *)to + i, &bits, sizeof bits);
         }
+    } else if (to_dtype == TH_BF16 && from_dtype == TH_F32) { /* and how they are held frozen */
+        for (int64_t i = 0; i < count; i++)
+            ((uint16_t *)to)[i] = float_to_bfloat16((const float *)from + i);
     } else {
         for (int64_t i = 0; i < count; i++)
             element_store(to, to_dtype, i, element_load(from, from_dtype, i));

@@ -111,7 +111,7 @@ static void differentiate(Backward *b, const Node *node, ThTensor *of_outputs) {
                    scope,
                    node->attributes,
                    node->input_count,
-                   graph_with_copies(b->graph, node->inputs, node->input_count, b->copies),
+                   graph_inputs_again(b->graph, node, b->copies),
                    graph_with_copies(b->graph, node->outputs, TH_MAX_OUTPUTS, b->copies)};
     node->op->gradient(&view, of_outputs, of_inputs);
     if (b->graph->region != node->region)

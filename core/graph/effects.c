@@ -139,7 +139,9 @@ void graph_output(ThScope s, const char *name, ThTensor x) {
     if (graph->status != TH_OK)
         return;
     Frame *frame = graph->scopes.items[s.id].frame;
-    ThNamedTensor named = {graph_path(graph_root(graph), name), x};
+    bool leaves_graph = !frame && !graph->setup.pass.training;
+    ThNamedTensor named = {graph_path(graph_root(graph), name),
+                           leaves_graph ? low_rank_merged(x) : x};
     if (frame) {
         struct Binding *binding = graph_allocate(graph, 1, sizeof *binding);
         if (binding) {

@@ -31,6 +31,7 @@ typedef struct Value {
     int64_t node;
     bool needs_gradient;
     int64_t probe; /* its place among the probes, counted from 1; else 0 */
+    const struct LowRank *low_rank; /* what adapters add to it, if it is made of their weights */
 } Value;
 
 typedef struct Scope {
@@ -85,6 +86,13 @@ typedef struct Exchange {
     const Store *parameters;
 } Exchange;
 
+/* Zero without LoRA. */
+typedef struct Adapting {
+    bool is_on;
+    bool surveys; /* there are no adapters yet: the graph notes how each weight is used */
+    double scale, dropout;
+} Adapting;
+
 typedef struct GraphSetup {
     const Device *device;
     Store *store;         /* where th_param and th_state look; they add to it only when declaring */
@@ -100,6 +108,7 @@ typedef struct GraphSetup {
     double loss_scale;         /* 0 stands for 1 */
     bool is_update;            /* of weights or averages: nothing in it needs a gradient */
     Exchange exchange;
+    Adapting adapting;
 } GraphSetup;
 
 typedef struct Graph {
@@ -114,6 +123,7 @@ typedef struct Graph {
     LIST(Region) regions;
     LIST(Block) blocks;
     int64_t region; /* the one being recorded */
+    bool is_within_op; /* what is recorded now is part of an op that the model asked for */
     NameMap leaves; /* of the store's variables, by name */
     ThTensor loss_scale;
     ThTensor zero;          /* of a pass that several ranks make */
@@ -190,6 +200,18 @@ double graph_value(ThTensor x, int64_t index);
 void graph_apply(ThOpCode code, const ThOp *custom, const ThTensor *inputs, int64_t input_count,
                  const ThAttributes *attributes, ThTensor *outputs);
 
+/* ---- low_rank.c ---- */
+
+/* For a new leaf of a variable. */
+void low_rank_begin(ThScope s, ThTensor leaf);
+/* graph_apply, and whatever the adapters of its inputs add to that. */
+void low_rank_apply(ThOpCode code, const ThOp *custom, const ThTensor *inputs, int64_t input_count,
+                    const ThAttributes *attributes, ThTensor *outputs);
+/* For a use of x that its adapters, if it has any, can have no part in. */
+void low_rank_forbid(ThTensor x, const char *use);
+/* x with its adapters added in full. */
+ThTensor low_rank_merged(ThTensor x);
+
 /* ---- regions.c ---- */
 
 void graph_when(ThTensor flag);
@@ -222,6 +244,8 @@ void graph_record_again(Graph *graph, Block block, ThTensor *copies);
 /* The tensors with their copies in place of those that have one. */
 const ThTensor *graph_with_copies(Graph *graph, const ThTensor *tensors, int64_t count,
                                   const ThTensor *copies);
+/* The same for a node's inputs, of which those made of frozen 16-bit weights are made anew. */
+const ThTensor *graph_inputs_again(Graph *graph, const Node *node, const ThTensor *copies);
 
 /* ---- backward.c ---- */
 

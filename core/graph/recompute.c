@@ -33,3 +33,49 @@ void graph_record_again(Graph *graph, Block block, ThTensor *copies) {
                 copies[original.outputs[i].id] = outputs[i];
     }
 }
+
+/* ---- Weights that a model joins or scales. Kept, each would be a whole float32 copy ---- */
+
+/* How many 16-bit weights x is made of; -1 if it takes more than those, constants and cheap ops. */
+static int64_t count_packed_sources(ThTensor x) {
+    const Node *node = node_of(x);
+    if (node->code == NODE_FEED)
+        return 0;
+    if (node->code == NODE_VARIABLE)
+        return node->variable->dtype == TH_BF16 ? 1 : -1;
+    if (!node_is_view(node) && node->code != TH_OP_CONCAT && node->code != TH_OP_MUL)
+        return -1;
+    int64_t count = 0;
+    for (int64_t i = 0; i < node->input_count; i++) {
+        int64_t more = count_packed_sources(node->inputs[i]);
+        if (more < 0)
+            return -1;
+        count += more;
+    }
+    return count;
+}
+
+static ThTensor make_again(Graph *graph, ThTensor x) {
+    Node node = *node_of(x);
+    ThType type = type_of(x);
+    ThTensor *inputs =
+        node.input_count ? graph_allocate(graph, node.input_count, sizeof *inputs) : NULL;
+    if (!inputs)
+        return x;
+    for (int64_t i = 0; i < node.input_count; i++)
+        inputs[i] = make_again(graph, node.inputs[i]);
+    node.inputs = inputs;
+    return graph_add_node(graph, node, &type, NULL);
+}
+
+const ThTensor *graph_inputs_again(Graph *graph, const Node *node, const ThTensor *copies) {
+    const ThTensor *kept = graph_with_copies(graph, node->inputs, node->input_count, copies);
+    ThTensor *inputs = graph->setup.adapting.is_on
+                           ? graph_allocate(graph, node->input_count, sizeof *inputs)
+                           : NULL;
+    for (int64_t i = 0; inputs && i < node->input_count; i++)
+        inputs[i] = th_present(kept[i]) && count_packed_sources(kept[i]) > 0
+                        ? make_again(graph, kept[i])
+                        : kept[i];
+    return inputs ? inputs : kept;
+}

@@ -41,6 +41,8 @@ ThTensor graph_otherwise(ThTensor result, ThTensor fallback) {
     Graph *graph = graph_of(result);
     if (graph->region == 0 || !th_present(fallback))
         return graph_reject(th_scope_of(result), "th_otherwise needs a th_when and a fallback");
+    low_rank_forbid(result, "th_otherwise");
+    low_rank_forbid(fallback, "th_otherwise");
     if (!graph_can_use(result))
         return graph_failed_tensor(graph);
     ThType type = value_of(result)->type;

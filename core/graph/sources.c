@@ -125,6 +125,7 @@ ThTensor graph_variable(ThScope s, const char *name, const ThVariable *wanted) {
     if (known >= 0)
         return (ThTensor){s.graph, known};
     ThTensor leaf = graph_read(s, variable);
+    low_rank_begin(s, leaf);
     return name_map_put(&graph->leaves, variable->name, leaf.id) ? leaf
                                                                  : graph_out_of_memory(graph);
 }

@@ -1,11 +1,16 @@
 #include "model/model.h"
 
+#include "lora/adapters.h"
 #include "model/inputs.h"
 #include "model/session.h"
 #include "model/weights.h"
 
 bool is_model_weight(const Variable *variable) {
     return variable->role != TH_STATE && !variable->is_borrowed && !is_model_memory(variable);
+}
+
+bool is_saved_weight(const Variable *variable) {
+    return is_model_weight(variable) && (!variable->lora.is_base || variable->pending);
 }
 
 bool is_model_memory(const Variable *variable) {
@@ -36,6 +41,8 @@ GraphSetup model_graph_setup(Model *model, const Batch *batch, ThPass pass) {
                         .recomputed_blocks = model->recomputed_blocks,
                         .narrow = model->narrow,
                         .exchange = model_ranks(model) > 1 ? shared : (Exchange){0},
+                        .adapting = {lora_is_on(&model->lora), .scale = lora_scale(&model->lora),
+                                     .dropout = model->lora.dropout},
                         .draw_key = th_random_fork(draws, (uint64_t)pass.micro_batch)};
 }
 
@@ -56,8 +63,10 @@ ThStatus model_record(Model *model, Graph *graph, GraphSetup setup, ThError *err
 
 static ThStatus declare_pass(Model *model, const Batch *batch, bool training, ThError *error) {
     Graph graph;
-    ThPass pass = {.training = training, .declaring = true};
-    ThStatus status = model_record(model, &graph, model_graph_setup(model, batch, pass), error);
+    GraphSetup setup =
+        model_graph_setup(model, batch, (ThPass){.training = training, .declaring = true});
+    setup.adapting.surveys = setup.adapting.is_on;
+    ThStatus status = model_record(model, &graph, setup, error);
     if (status == TH_OK)
         status = meters_declare(&model->meters, &graph, error);
     model->block_count = th_max_int(model->block_count, graph.blocks.count);
@@ -68,6 +77,8 @@ static ThStatus declare_pass(Model *model, const Batch *batch, bool training, Th
 static ThStatus declare(Model *model, const Batch *batch, ThError *error) {
     TH_TRY(declare_pass(model, batch, true, error));
     TH_TRY(declare_pass(model, batch, false, error));
+    if (lora_is_on(&model->lora))
+        TH_TRY(adapters_declare(&model->store, &model->lora, error));
     return meters_close_list(&model->meters, error);
 }
 
@@ -80,7 +91,8 @@ static ThStatus start(Model *model, Host *host, ModelSetup setup, ThError *error
                      .meters = {.store = store_new(&model->device),
                                 .team = setup.team ? setup.team : &model->alone},
                      .narrow = setup.narrow,
-                     .alone = TEAM_OF_ONE};
+                     .alone = TEAM_OF_ONE,
+                     .lora = setup.lora};
     TH_TRY(
         sharding_open(&model->sharding, model->meters.team, setup.sharding, &model->device, error));
     TH_TRY(instance_start_section(&model->instance, host, TH_KIND_MODEL, NULL, error));
@@ -109,6 +121,7 @@ ThStatus model_open_like(Model *model, Host *host, ModelSetup setup, const Batch
 }
 
 void model_close(Model *model) {
+    json_decref(model->base_identity);
     session_close(model->scoring);
     sharding_close(&model->sharding);
     meters_free(&model->meters);

@@ -3,6 +3,7 @@
 #define CORE_MODEL_MODEL_H
 
 #include "graph/submodels.h"
+#include "lora/settings.h"
 #include "model/meters.h"
 #include "runtime/executor.h"
 
@@ -11,6 +12,7 @@ typedef struct ModelSetup {
     ThDtype narrow; /* the 16-bit type of mixed precision */
     Team *team;
     ShardingSettings sharding;
+    LoraSettings lora;
 } ModelSetup;
 
 typedef struct Model {
@@ -27,6 +29,8 @@ typedef struct Model {
     ThDtype narrow;
     Sharding sharding;
     Team alone;
+    LoraSettings lora;
+    json_t *base_identity; /* under LoRA, once the weights are loaded */
 } Model;
 
 /* Opens the device and the config's model, and declares its tensors from a training batch, which
@@ -42,6 +46,8 @@ void model_close(Model *model);
 
 /* Whether a variable of `store` is saved with the weights. */
 bool is_model_weight(const Variable *variable);
+/* Whether a run writes it there: of the base of adapters, it writes only what it changes. */
+bool is_saved_weight(const Variable *variable);
 /* Whether it came from th_memory. */
 bool is_model_memory(const Variable *variable);
 int64_t model_parameter_count(const Model *model, bool trained_only);

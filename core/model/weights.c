@@ -1,13 +1,14 @@
 #include "model/weights.h"
 
 #include "formats/safetensors.h"
+#include "lora/assembly.h"
 #include "support/message.h"
 #include "weights/locate.h"
 
 #define FACTS_KEY "trainhost.facts"
 #define MODEL_KEY "trainhost.model"
 
-ThStatus weights_read_facts(const TensorFile *file, Host *host, ThError *error) {
+static ThStatus read_facts(const TensorFile *file, Host *host, ThError *error) {
     const char *text = json_string_value(json_object_get(file->metadata, FACTS_KEY));
     if (!text)
         return TH_OK;
@@ -16,6 +17,26 @@ ThStatus weights_read_facts(const TensorFile *file, Host *host, ThError *error) 
     json_decref(facts);
     return failed ? th_refuse(error, "%s: its stored facts cannot be read", file->input.path)
                   : TH_OK;
+}
+
+/* Another program's adapters have no facts, but their base may. */
+static ThStatus read_facts_of_base(Host *host, ThError *error) {
+    const json_t *init = json_object_get(json_object_get(host->config.root, "train"), "init");
+    if (!config_text(&host->config, init))
+        return TH_OK;
+    TensorFile base;
+    ThStatus status = weights_open_whole(&base, config_path(&host->config, init).text, NULL, error);
+    if (status == TH_OK)
+        status = read_facts(&base, host, error);
+    tensor_file_close(&base);
+    return th_within("the base", status, error);
+}
+
+ThStatus weights_read_setup(const TensorFile *file, Host *host, ThError *error) {
+    TH_TRY(lora_adopt(file, host, error));
+    return has_adapters(file) && !json_object_get(file->metadata, FACTS_KEY)
+               ? read_facts_of_base(host, error)
+               : read_facts(file, host, error);
 }
 
 ThStatus weights_read_model(const TensorFile *file, Host *host, ThError *error) {
@@ -42,7 +63,8 @@ typedef struct Owner {
 
 /* The variable's name in its owner's file; NULL if it has another owner or starts afresh. */
 static const char *name_in_file(Owner owner, const Variable *variable) {
-    if (owner.adaptation && adaptation_is_fresh(owner.adaptation, variable))
+    if (owner.adaptation &&
+        (variable->lora.is_adapter || adaptation_is_fresh(owner.adaptation, variable)))
         return NULL;
     if (!owner.only)
         return is_model_weight(variable) ? variable->name : NULL;
@@ -161,7 +183,14 @@ static ThStatus start_afresh(const Adaptation *adaptation, uint64_t seed, ThErro
     return TH_OK;
 }
 
-ThStatus weights_import(const Model *model, const TensorFile *file, Fit fit, ThError *error) {
+ThStatus weights_import(Model *model, const TensorFile *file, Fit fit, ThError *error) {
+    if (lora_is_on(&model->lora))
+        return lora_load(model, file, error);
+    if (has_adapters(file))
+        return th_refuse(error,
+                         "%s holds only adapters; give it as lora.init, or merge it first with "
+                         "`trainhost weights export`",
+                         file->input.path);
     Adaptation adaptation = {
         {.starts_training = fit != FIT_WHOLE}, &model->instance, &model->store, ""};
     ThStatus status = adaptation_import(&adaptation, file, error);
@@ -174,7 +203,7 @@ ThStatus weights_import(const Model *model, const TensorFile *file, Fit fit, ThE
     return status;
 }
 
-ThStatus weights_import_path(const Model *model, const char *path, const char *key, Fit fit,
+ThStatus weights_import_path(Model *model, const char *path, const char *key, Fit fit,
                              ThError *error) {
     TensorFile file;
     ThStatus status = weights_open(&file, path, NULL, key, error);
@@ -184,11 +213,12 @@ ThStatus weights_import_path(const Model *model, const char *path, const char *k
     return status;
 }
 
-ThStatus weights_adapt(const Model *model, const TensorFile *file, Adaptation *adaptation,
+ThStatus weights_adapt(const Model *model, const TensorFile *file, Fit fit, Adaptation *adaptation,
                        ThError *error) {
-    *adaptation = (Adaptation){.model = &model->instance, .store = &model->store, .scope = ""};
+    *adaptation =
+        (Adaptation){{.starts_training = fit != FIT_WHOLE}, &model->instance, &model->store, ""};
     TH_TRY(adaptation_import(adaptation, file, error));
-    return check(&model->store, (Owner){0}, &adaptation->file, true, error);
+    return check(&model->store, (Owner){.adaptation = adaptation}, &adaptation->file, fit != FIT_PARTLY, error);
 }
 
 static ThStatus load_submodel(const Store *store, Owner owner, ThError *error) {
@@ -223,7 +253,7 @@ int64_t weights_list(const Store *store, const Store *averages, bool is_exact,
         const Variable *own = store->variables.items[i];
         const Variable *average = averages ? store_find(averages, own->name) : NULL;
         const Variable *listed = average ? average : own;
-        if (is_model_weight(own))
+        if (is_saved_weight(own))
             tensors[count++] =
                 (TensorToWrite){own->name,
                                 {NULL, is_exact ? listed->dtype : own->declared_dtype, own->shape},
@@ -232,12 +262,16 @@ int64_t weights_list(const Store *store, const Store *averages, bool is_exact,
     return count;
 }
 
-json_t *weights_metadata(const Host *host) {
+json_t *weights_metadata(const Model *model) {
+    const Host *host = model->host;
     char *facts = json_to_text(host->facts);
-    char *model = json_to_text(json_object_get(host->config.root, "model"));
+    char *options = json_to_text(json_object_get(host->config.root, "model"));
     json_t *metadata =
-        facts && model ? json_pack("{s:s, s:s}", FACTS_KEY, facts, MODEL_KEY, model) : NULL;
-    memory_free(model);
+        facts && options ? json_pack("{s:s, s:s}", FACTS_KEY, facts, MODEL_KEY, options) : NULL;
+    memory_free(options);
     memory_free(facts);
-    return metadata;
+    if (!lora_is_on(&model->lora) || lora_describe(metadata, host, model->base_identity))
+        return metadata;
+    json_decref(metadata);
+    return NULL;
 }

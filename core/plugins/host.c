@@ -137,7 +137,7 @@ ThStatus host_read_settings(Host *host, ThError *error) {
     static const char *const sections[] = {"model",      "dataset",  "optimizer", "scheduler",
                                            "averaging",  "loggers",  "train",     "backend",
                                            "validation", "parallel", "predict",   "metadata",
-                                           "checkpoint", "log",      "$schema",   NULL};
+                                           "checkpoint", "log",      "lora", "$schema",   NULL};
     Settings settings = {0};
     TH_TRY(options_read((Section){&host->config, host->config.root, "", sections}, &host_options,
                         &settings, &host->pool, error));

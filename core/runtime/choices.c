@@ -18,7 +18,8 @@ ThStatus place_choice(Planner *p, const Node *node, bool *is_placed) {
         return TH_OK;
     Place then = p->places[node->inputs[THEN].id];
     Place otherwise = p->places[node->inputs[OTHERWISE].id];
-    if (!can_be_side(p, &then) || !can_be_side(p, &otherwise))
+    if (!can_be_side(p, &then) || !can_be_side(p, &otherwise) || is_packed(node->inputs[THEN]) ||
+        is_packed(node->inputs[OTHERWISE]))
         return TH_OK;
     TH_TRY(precision_match(p, node_of(node->inputs[THEN]), &then, &otherwise));
     if (then.view.dtype != otherwise.view.dtype)

@@ -76,6 +76,8 @@ ThStatus precision_round_outputs(Planner *p, const Node *node);
 /* Narrows the place if the other is narrow. */
 ThStatus precision_match(Planner *p, const Node *cause, Place *place, const Place *other);
 bool is_narrow_type(ThDtype dtype);
+/* Whether x is a view of a weight that is held in 16 bits, whatever the run's precision. */
+bool is_packed(ThTensor x);
 
 /* ---- collectives.c ---- */
 

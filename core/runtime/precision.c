@@ -1,11 +1,17 @@
 /* Mixed precision, as backend.h describes it. Graphs know nothing of it: only the places of their
  * values change. A back end without 16-bit types gets the same values, rounded in its own. */
+#include "formats/convert.h"
 #include "runtime/planner.h"
 
 enum { ATTENTION_GRAD_LOG_SUMS = 7 }; /* the input that is attention's second output */
 
 bool is_narrow_type(ThDtype dtype) {
     return dtype == TH_BF16 || dtype == TH_F16;
+}
+
+bool is_packed(ThTensor x) {
+    const Variable *variable = th_present(x) ? node_of(graph_viewed(x))->variable : NULL;
+    return variable && is_narrow_type(variable->dtype);
 }
 
 static bool is_emulated(const Planner *p) {
@@ -108,8 +114,27 @@ static ThStatus follow_inputs(Planner *p, const Node *node, Place *inputs, bool 
     return TH_OK;
 }
 
+/* Each use gets a copy of its own, which dies with that step. The copy is of the run of memory
+ * that the view spans, so that a transposed or broadcast one costs no more than a plain one. */
+static ThStatus unpack(Planner *p, const Node *node, Place *place) {
+    ThDtype narrow_type = is_product(node) ? p->graph->setup.narrow : 0, held = place->view.dtype;
+    ThDtype dtype = narrow_type && !is_emulated(p) ? narrow_type : wide_type(p);
+    if (dtype == held)
+        return TH_OK;
+    Place run =
+        place_within(*place, 0, TH_SHAPE(strided_reach(&place->view.shape, place->view.strides)));
+    TH_TRY(copy_as(p, node, dtype, &run));
+    buffer_at(p, run.location)->is_rounded = narrow_type == held;
+    place->view.dtype = dtype;
+    place->location = run.location;
+    return TH_OK;
+}
+
 ThStatus precision_of_inputs(Planner *p, const Node *node, Place *inputs, bool *narrows) {
     *narrows = false;
+    for (int64_t i = 0; i < node->input_count; i++)
+        if (is_packed(node->inputs[i]))
+            TH_TRY(unpack(p, node, &inputs[i]));
     if (!p->graph->setup.narrow)
         return TH_OK;
     bool is_real = value_of(node->outputs[0])->type.dtype == wide_type(p);

@@ -2,6 +2,8 @@
 
 #include <trainhost/scalar.h>
 
+#include "formats/convert.h"
+
 enum { ALIGNMENT = 256 };
 
 struct Slab {
@@ -40,6 +42,17 @@ Variable *store_declare(Store *store, const char *name, ThDtype dtype, ThShape s
     bool is_added = LIST_PUSH(store->variables, variable) &&
                     name_map_put(&store->by_name, name, store->variables.count - 1);
     return is_added ? variable : NULL;
+}
+
+bool store_move_newest(Store *store, const Variable *earlier) {
+    Variable **items = store->variables.items, *newest = items[store->variables.count - 1];
+    int64_t place = name_map_find(&store->by_name, earlier->name) + 1;
+    for (int64_t i = store->variables.count - 1; i >= place; i--) {
+        items[i] = i > place ? items[i - 1] : newest;
+        if (!name_map_put(&store->by_name, items[i]->name, i))
+            return false;
+    }
+    return true;
 }
 
 int64_t variable_count(const Variable *variable) {
@@ -119,24 +132,43 @@ static double initial_value(const ThInit *init, uint64_t key, int64_t index) {
     }
 }
 
-ThStatus variable_initialise(const Device *device, const Variable *variable, uint64_t seed,
-                             ThError *error) {
-    enum { PIECE = 8192 };
+enum { PIECE = 8192 };
+
+typedef union Piece {
+    float narrow[PIECE];
+    double wide[PIECE];
+} Piece;
+
+/* Gives the type that it wrote. */
+static ThDtype fill_piece(Piece *piece, const Variable *variable, uint64_t seed, Span span) {
     uint64_t key = th_random_named(seed, "init");
     key = variable->init.draw ? th_random_fork(key, variable->init.draw)
                               : th_random_named(key, variable->name);
     /* Rounded as a file would hold them, so that all back ends start from the same weights. */
     ThDtype dtype = variable->declared_dtype == TH_F32 ? TH_F32 : TH_F64;
-    union {
-        float narrow[PIECE];
-        double wide[PIECE];
-    } piece;
+    for (int64_t i = 0; i < span.count; i++)
+        th_store(piece, dtype, i, initial_value(&variable->init, key, span.first + i));
+    return dtype;
+}
+
+void variable_initial_values(const Variable *variable, uint64_t seed, ThDtype dtype, void *to) {
+    Piece piece;
+    for (int64_t done = 0, count = variable_count(variable); done < count; done += PIECE) {
+        Span span = {done, th_min_int(count - done, PIECE)};
+        elements_convert((char *)to + done * th_dtype_size(dtype), dtype, &piece,
+                         fill_piece(&piece, variable, seed, span), span.count);
+    }
+}
+
+ThStatus variable_initialise(const Device *device, const Variable *variable, uint64_t seed,
+                             ThError *error) {
+    Piece piece;
+    ThDtype dtype = 0;
     Span held = held_span(variable);
     for (int64_t done = 0; done < held.count; done += PIECE) {
         int64_t now = th_min_int(held.count - done, PIECE);
-        bool is_as_before = done > 0 && variable->init.kind == TH_INIT_CONSTANT;
-        for (int64_t i = 0; i < now && !is_as_before; i++)
-            th_store(&piece, dtype, i, initial_value(&variable->init, key, held.first + done + i));
+        if (done == 0 || variable->init.kind != TH_INIT_CONSTANT)
+            dtype = fill_piece(&piece, variable, seed, (Span){held.first + done, now});
         TH_TRY(device_upload(device, (char *)variable->data + done * th_dtype_size(variable->dtype),
                              variable->dtype, &piece, dtype, now, error));
     }

@@ -34,6 +34,16 @@ struct Variable {
     bool is_used;       /* a loss has depended on it in this step */
     int64_t updates;    /* steps in which it was used and that were not skipped */
 
+    /* Under LoRA. */
+    struct {
+        bool is_base;        /* it is read from the base, and saved only if a run changes it */
+        bool is_adapter;     /* one of the two below */
+        Variable *down, *up; /* of an adapted weight: PEFT's A and B */
+        /* What the declaration found of a weight. */
+        bool is_multiplied, is_input_first;
+        const char *other_use; /* an op that an adapter could not follow it through */
+    } lora;
+
     /* On several ranks. */
     struct Unit *unit; /* of a parameter or a gradient that they exchange */
     int64_t unit_offset;
@@ -57,6 +67,8 @@ void store_free(Store *store);
 Variable *store_find(const Store *store, const char *name);
 /* A new variable that starts as zeros. NULL without memory. */
 Variable *store_declare(Store *store, const char *name, ThDtype dtype, ThShape shape);
+/* Puts the newest variable right after `earlier` in the order. False without memory. */
+bool store_move_newest(Store *store, const Variable *earlier);
 /* Gives memory, in one piece, to all variables that have none. Their contents are undefined. */
 ThStatus store_allocate(Store *store, ThError *error);
 /* Allocates, and sets every variable to its initial value. */
@@ -72,6 +84,8 @@ void variable_split_like(Variable *variable, const Variable *parameter);
 
 ThStatus variable_initialise(const Device *device, const Variable *variable, uint64_t seed,
                              ThError *error);
+/* The whole tensor's, into the host's memory. */
+void variable_initial_values(const Variable *variable, uint64_t seed, ThDtype dtype, void *to);
 /* Both convert from or to `dtype`. Writing takes the whole tensor and keeps what this rank holds;
  * reading gives what it owns. */
 ThStatus variable_write(const Device *device, const Variable *variable, ThDtype dtype,

@@ -1,9 +1,11 @@
 #include "support/names.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <xxhash.h>
 
 #include "support/memory.h"
+#include "support/paths.h"
 
 struct NameSlot {
     const char *name;
@@ -47,6 +49,10 @@ bool name_map_put(NameMap *map, const char *name, int64_t number) {
 void name_map_free(NameMap *map) {
     memory_free(map->slots);
     *map = (NameMap){0};
+}
+
+bool name_matches(const char *pattern, const char *name) {
+    return !fnmatch(pattern, name, 0) || !fnmatch(path_format("%s.*", pattern).text, name, 0);
 }
 
 enum { LONGEST_COMPARED = 127 };

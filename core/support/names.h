@@ -15,6 +15,9 @@ int64_t name_map_find(const NameMap *map, const char *name);
 bool name_map_put(NameMap *map, const char *name, int64_t number);
 void name_map_free(NameMap *map);
 
+/* With * and ? as in a shell. A module's name stands for all that it holds. */
+bool name_matches(const char *pattern, const char *name);
+
 /* Finds the known name that a wrong one most resembles: offer each, then ask for the hint. */
 typedef struct Suggestion {
     const char *wrong;

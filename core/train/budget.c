@@ -39,7 +39,9 @@ static int64_t largest_tensor_bytes(const Store *store) {
     int64_t largest = 0;
     for (int64_t i = 0; i < store->variables.count; i++) {
         const Variable *variable = store->variables.items[i];
-        largest = th_max_int(largest, variable_count(variable) * th_dtype_size(variable->dtype));
+        int64_t size =
+            th_max_int(th_dtype_size(variable->dtype), th_dtype_size(variable->declared_dtype));
+        largest = th_max_int(largest, variable_count(variable) * size);
     }
     return largest;
 }

@@ -1,7 +1,5 @@
 #include "train/groups.h"
 
-#include <fnmatch.h>
-
 typedef struct Rule {
     ThStrings match;
     double lr_scale, weight_decay;
@@ -22,16 +20,11 @@ static bool is_own_parameter(const Variable *variable) {
     return variable->role == TH_PARAMETER && !variable->is_borrowed;
 }
 
-/* A module's name stands for all that it holds. */
-static bool matches(const char *pattern, const char *name) {
-    return !fnmatch(pattern, name, 0) || !fnmatch(path_format("%s.*", pattern).text, name, 0);
-}
-
 static ThStatus check_pattern(const char *pattern, const Store *model, ThError *error) {
     Suggestion suggestion = {.wrong = pattern};
     for (int64_t i = 0; i < model->variables.count; i++) {
         const Variable *variable = model->variables.items[i];
-        if (is_own_parameter(variable) && matches(pattern, variable->name))
+        if (is_own_parameter(variable) && name_matches(pattern, variable->name))
             return TH_OK;
         suggestion_offer(&suggestion, variable->name);
     }
@@ -67,7 +60,7 @@ static ThStatus read_rules(Host *host, const Store *model, Rule **rules, int64_t
 static Rule rule_for(const Rule *rules, int64_t count, const char *name) {
     for (int64_t i = 0; i < count; i++)
         for (int64_t j = 0; j < rules[i].match.count; j++)
-            if (matches(rules[i].match.items[j], name))
+            if (name_matches(rules[i].match.items[j], name))
                 return rules[i];
     return (Rule){.lr_scale = 1, .weight_decay = NAN};
 }
@@ -129,7 +122,7 @@ ThStatus groups_make(Groups *groups, Host *host, const Store *model, ThError *er
                                 "lr_scale in optimizer.groups");
     for (int64_t i = 0; i < model->variables.count; i++) {
         Variable *variable = model->variables.items[i];
-        if (!is_own_parameter(variable))
+        if (!is_own_parameter(variable) || variable->lora.is_base)
             continue;
         Rule rule = rule_for(rules, rule_count, variable->name);
         rule.lr_scale *= pow(layer_decay, (double)above[i]);

@@ -168,7 +168,7 @@ static ThStatus save_weights(const Trainer *trainer, const char *name, const Sto
     const char *output = trainer->writer.run_folder;
     TensorFile parts = {0};
     TensorToWrite *tensors = NEW(TensorToWrite, model->store.variables.count);
-    json_t *metadata = weights_metadata(trainer->host);
+    json_t *metadata = weights_metadata(model);
     TensorSource source = {tensors,
                            tensors ? weights_list(&model->store, averages, false, tensors) : 0,
                            variable_fetch, &model->device, metadata};

@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <strings.h>
 
-#include "model/weights.h"
+#include "lora/assembly.h"
 #include "support/message.h"
 
 #define COUNT_RANGE "[1, 1e12]"
@@ -232,6 +232,10 @@ ThStatus settings_read(Host *host, TrainSettings *settings, ThError *error) {
     TH_TRY(options_bind(&host->config, "checkpoint", &checkpoint_options, &settings->checkpoint,
                         &host->pool, error));
     TH_TRY(read_validation(host, &settings->validation, error));
+    TH_TRY(lora_settings_read(host, &settings->lora, error));
+    settings->lora.base = settings->init;
+    settings->lora.base_key = settings->init_key;
+    settings->lora.is_base_strict = settings->init_strict;
     if (settings->memory_limit)
         TH_TRY(parse_bytes(settings->memory_limit, &settings->memory_limit_bytes, error));
     if (settings->loader_threads == TH_UNSET_INT)
@@ -241,10 +245,14 @@ ThStatus settings_read(Host *host, TrainSettings *settings, ThError *error) {
 
 ModelSetup settings_model_setup(const TrainSettings *settings, Team *team) {
     static const ThDtype narrow[] = {[PRECISION_BF16] = TH_BF16, [PRECISION_FP16] = TH_F16};
-    return (ModelSetup){narrow[settings->precision], team, settings->sharding};
+    return (ModelSetup){narrow[settings->precision], team, settings->sharding, settings->lora};
 }
 
 ThStatus settings_initialise(const TrainSettings *settings, Model *model, ThError *error) {
+    if (lora_is_on(&model->lora)) {
+        TH_TRY(model_allocate(model, false, error));
+        return lora_start(model, error);
+    }
     TH_TRY(model_allocate(model, !settings->init || !settings->init_strict, error));
     if (!settings->init)
         return TH_OK;

@@ -58,6 +58,7 @@ typedef struct TrainSettings {
     int64_t last_batch, loader_threads, prefetch;
     double max_bad_share;
     ShardingSettings sharding;
+    LoraSettings lora;
 
     int64_t ranks;
     ValidationSettings validation;

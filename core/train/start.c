@@ -1,6 +1,7 @@
 #include "train/start.h"
 
 #include "checkpoint/changes.h"
+#include "lora/base.h"
 #include "model/weights.h"
 #include "support/machine.h"
 #include "support/message.h"
@@ -15,7 +16,7 @@ static int64_t weight_bytes(const Store *model) {
     int64_t bytes = 0;
     for (int64_t i = 0; i < model->variables.count; i++) {
         const Variable *variable = model->variables.items[i];
-        if (is_model_weight(variable))
+        if (is_saved_weight(variable))
             bytes += variable_count(variable) * th_dtype_size(variable->declared_dtype);
     }
     return bytes;
@@ -96,6 +97,7 @@ static ThStatus check_ranks_agree(const Trainer *trainer, ThError *error) {
                {"number of trained parameters", model_parameter_count(model, true)},
                {"section \"optimizer\"", section_digest(trainer->host, "optimizer")},
                {"section \"scheduler\"", section_digest(trainer->host, "scheduler")},
+               {"section \"lora\"", section_digest(trainer->host, "lora")},
                {"section \"parallel\"", section_digest(trainer->host, "parallel")}};
     int64_t first[TH_COUNT(own)];
     for (int64_t i = 0; i < TH_COUNT(own); i++)
@@ -134,6 +136,11 @@ static ThStatus load_weights(Run *run, ThError *error) {
     const Origin *origin = &run->origin;
     if (!origin->checkpoint.root && !origin->foreign_file)
         return settings_initialise(&trainer->settings, &trainer->model, error);
+    if (origin->foreign_file && lora_is_on(&trainer->model.lora))
+        return th_refuse(error,
+                         "--resume: adapters go on only from a checkpoint's folder; give %s as "
+                         "train.init or lora.init instead",
+                         origin->foreign_file);
     TH_TRY(model_allocate(&trainer->model, false, error));
     return origin->foreign_file ? weights_import_path(&trainer->model, origin->foreign_file,
                                                       trainer->settings.init_key, FIT_WHOLE, error)
@@ -157,6 +164,7 @@ static ThStatus load_state(Run *run, ThError *error) {
     Trainer *trainer = &run->trainer;
     const ThProgress *progress = &trainer->progress;
     TH_TRY(load_weights(run, error));
+    TH_TRY(base_check_output(trainer->model.base_identity, run->output, error));
     TH_TRY(trainer_allocate(trainer, run->budget.bytes[PART_ACTIVATIONS],
                             run->budget.bytes[PART_STAGING], error));
     if (run->origin.foreign_file)
@@ -218,6 +226,12 @@ static void announce(const Run *run) {
         (long long)trainer->progress.total_steps, trainer->progress.total_steps == 1 ? "" : "s",
         (long long)trainer->source.order.sample_count, trainer->source.dataset.plugin->name,
         format_bytes(run->budget.peak).text);
+    if (lora_is_on(&model->lora))
+        message(TH_INFO, "LoRA of rank %lld, beside %s frozen parameters",
+                (long long)model->lora.rank,
+                format_count(model_parameter_count(model, false) -
+                             model_parameter_count(model, true))
+                    .text);
     if (trainer->team->size > 1)
         message(TH_INFO, "%s", sharding_describe(&model->sharding).text);
     if (model->narrow && !backend->has_narrow_types)

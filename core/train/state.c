@@ -1,5 +1,5 @@
 /* A run's whole state, to and from a checkpoint. docs/checkpoints.md describes what is written. */
-#include "model/weights.h"
+#include "lora/assembly.h"
 #include "support/message.h"
 #include "train/trainer.h"
 
@@ -84,7 +84,7 @@ ThStatus state_bundle(Trainer *trainer, Bundle *bundle, ThError *error) {
     const Averages *averages = &trainer->averages;
     const Store *model = &trainer->model.store;
     *bundle =
-        (Bundle){&trainer->model.device, make_manifest(trainer), weights_metadata(trainer->host)};
+        (Bundle){&trainer->model.device, make_manifest(trainer), weights_metadata(&trainer->model)};
     bool is_whole = bundle->manifest && bundle->metadata &&
                     add_weights(bundle, MODEL_FILE, model, NULL) && add_memory(bundle, model) &&
                     add_state(bundle, OPTIMIZER_FILE, &trainer->optimizer.state);
@@ -105,7 +105,9 @@ ThStatus state_load_weights(Trainer *trainer, const Manifest *manifest, ThError 
     TensorFile file;
     ThStatus status = open_file(&file, manifest, MODEL_FILE, error);
     if (status == TH_OK)
-        status = weights_load(&trainer->model.store, &file, true, error);
+        status = lora_is_on(&trainer->model.lora)
+                     ? lora_load(&trainer->model, &file, error)
+                     : weights_load(&trainer->model.store, &file, true, error);
     tensor_file_close(&file);
     return status;
 }

@@ -93,7 +93,7 @@ static void an_export_harms_nothing_and_hides_nothing(void **state) {
         trainhost_ok("weights export run run/hf.safetensors --format hf --overwrite").err,
         "config.json is left as it is");
     assert_string_equal(read_text("run/config.json"), config);
-    trainhost_refuses("has no layout for --format peft", "weights export run out --format peft");
+    trainhost_refuses("has no adapters for --format peft", "weights export run out --format peft");
     trainhost_refuses("--under needs a PyTorch file",
                       "weights export run a.safetensors --format upstream --under model");
     train(AUTOENCODER " --set model.k_bias=true");

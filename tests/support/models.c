@@ -51,6 +51,11 @@ static Path line_with_buffers_and_branches(void) {
                        "--set train.skip_loss_above=12 --set device=reference");
 }
 
+static Path adapters_on_a_frozen_base(void) {
+    write_loom();
+    return path_format("--config run.json --set lora.dropout=0.2");
+}
+
 typedef struct ModelRun {
     const char *name;
     Path (*prepare)(void); /* writes what the run needs, and returns its arguments */
@@ -71,6 +76,7 @@ static ModelRun runs[] = {
     {RUN(tiny_zipformer)},
     {RUN(tiny_zipformer_transducer), .also_sanitized = true},
     {RUN(line_with_buffers_and_branches), .also_sanitized = true},
+    {RUN(adapters_on_a_frozen_base)},
 };
 
 const char *model_run_name(int64_t index) {

@@ -2,6 +2,12 @@
 
 #include "support/files.h"
 
+void write_loom(void) {
+    write_text("run.json", LOOM_CONFIG);
+    trainhost_ok("--config run.json --output base --set seed=7 --set lora=null "
+                 "--set train.init=null --set train.steps=1");
+}
+
 /* The table without the three columns that the clock decides. */
 static const char *without_timings(const char *path) {
     enum { FIRST_TIMING = 8, LAST_TIMING = 10 };

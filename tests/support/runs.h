@@ -19,6 +19,19 @@
     " \"optimizer\": {\"plugin\": \"adamw\", \"lr\": 0.01, \"eps\": 1e-4},"                        \
     " \"train\": {\"batch_size\": 1, \"steps\": 12}}"
 
+/* tests/plugins/loom.c, with an adapter on each layer that can have one. */
+#define LOOM_CONFIG                                                                                \
+    "{\"model\": {\"plugin\": \"loom\"},"                                                          \
+    " \"dataset\": {\"plugin\": \"numbers\", \"values\": [0.1, 0.2, 0.3,"                          \
+    " 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1, 1.1, 1.2, 1.3, 1.4, 1.5, 1.6]},"                            \
+    " \"lora\": {\"rank\": 2, \"alpha\": 3, \"targets\": \"blocks\","                              \
+    " \"train_in_full\": \"*.1.norm\"},"                                                           \
+    " \"optimizer\": {\"plugin\": \"adamw\", \"lr\": 0.003},"                                      \
+    " \"train\": {\"batch_size\": 1, \"steps\": 3, \"init\": \"base/model.safetensors\"}}"
+
+/* Writes LOOM_CONFIG as run.json, and a base for it. */
+void write_loom(void);
+
 /* Arguments for a DiT of a few thousand parameters on generated clips. */
 #define TINY_DIT                                                                                   \
     "--config " TEST_SOURCE_DIR "/examples/dit.json --set model.num_single_layers=1 "              \

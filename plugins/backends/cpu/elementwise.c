@@ -25,6 +25,11 @@ static void copy_1_byte(const Block *block, const void *context) {
     copy_elements(block, 1);
 }
 
+static void copy_2_bytes(const Block *block, const void *context) {
+    (void)context;
+    copy_elements(block, 2);
+}
+
 static void copy_4_bytes(const Block *block, const void *context) {
     const Kernels *kernels = context;
     Operand to = block->operands[0], from = block->operands[1];
@@ -42,9 +47,9 @@ static void copy_8_bytes(const Block *block, const void *context) {
 }
 
 static void copy_view(const Cpu *cpu, Pool *pool, const ThView *to, const ThView *from) {
-    int64_t size = th_dtype_size(to->dtype);
-    Map *map = size == 1 ? copy_1_byte : size == 4 ? copy_4_bytes : copy_8_bytes;
-    walk(pool, (const ThView *[]){to, from}, 2, map, &cpu->kernels);
+    static Map *const by_size[] = {
+        [1] = copy_1_byte, [2] = copy_2_bytes, [4] = copy_4_bytes, [8] = copy_8_bytes};
+    walk(pool, (const ThView *[]){to, from}, 2, by_size[th_dtype_size(to->dtype)], &cpu->kernels);
 }
 
 /* ---- Arithmetic ---- */
@@ -64,6 +69,8 @@ static void map_any_type(const Block *block, const void *context) {
 }
 
 static Map *choose_cast(const MapKernels *maps, ThDtype from, ThDtype to) {
+    if (from == TH_BF16)
+        return maps->from_bfloat16;
     if (to != TH_F32 || from > TH_I32)
         return map_any_type;
     return from == TH_I32 ? maps->from_int32 : maps->from_bytes;

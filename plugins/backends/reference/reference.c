@@ -9,7 +9,16 @@ static int64_t offset_of(const ThView *view, int64_t index) {
     return th_view_offset(view, 0, view->shape.rank, index);
 }
 
+static float from_bfloat16(uint16_t top_half) {
+    uint32_t bits = (uint32_t)top_half << 16;
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
 static double get(const ThView *view, int64_t index) {
+    if (view->dtype == TH_BF16)
+        return from_bfloat16(((const uint16_t *)view->data)[offset_of(view, index)]);
     return th_load(view->data, view->dtype, offset_of(view, index));
 }
 
@@ -197,4 +206,4 @@ static const ThOption options[] = {TH_NO_OPTIONS};
 TH_BACKEND_PLUGIN("reference", char, options,
                   .summary = "Plain float64 loops: slow, and the measure of the other back ends",
                   .real = TH_F64, .allocate = allocate, .release = release, .upload = transfer,
-                  .download = transfer, .prepare = prepare, .launch = launch)
+                  .download = transfer, .prepare = prepare, .launch = launch, .widens_bfloat16 = true)

@@ -62,6 +62,10 @@ typedef struct ThBackend {
 
     /* Whether this machine has such a device, and if not, why. Needs no instance. */
     ThStatus (*probe)(ThError *error);
+
+    /* Without `has_narrow_types`: TH_OP_CAST still takes TH_BF16, and gives `real` or TH_BF16.
+     * That is all it takes to hold frozen weights in that type. */
+    bool widens_bfloat16;
 } ThBackend;
 
 #define TH_BACKEND_PLUGIN(name, Type, options, ...)                                                \

@@ -29,7 +29,7 @@ typedef void Map(const Block *block, const void *context);
 
 typedef struct MapKernels {
     Map *primitives[TH_OP_SELECT + 1]; /* by opcode; a condition is one byte */
-    Map *from_bytes, *from_int32;
+    Map *from_bytes, *from_int32, *from_bfloat16;
     Map *activations[TH_LAST_ACTIVATION + 1], *activation_grads[TH_LAST_ACTIVATION + 1];
     Map *lerp;
     Map *adamw; /* its context is the settings */

@@ -22,6 +22,19 @@ INLINE Ints bytes_at(Place at, int operand) {
     return load_bytes(row + at.column * stride, stride, at.count);
 }
 
+/* A bfloat16 is the top half of a float32. */
+INLINE Floats bfloats_at(Place at, int operand) {
+    int64_t stride = at.block->operands[operand].stride;
+    const uint16_t *from = (uint16_t *)block_row(at.block, operand, at.row) + at.column * stride;
+    VECTOR_OF(uint16_t) halves = {0};
+    if (stride == 1 && at.count >= LANES)
+        memcpy(&halves, from, sizeof halves);
+    else
+        for (int lane = 0; lane < th_min_int(at.count, LANES); lane++)
+            halves[lane] = from[lane * stride];
+    return (Floats)(CONVERT(halves, Bits) << 16);
+}
+
 INLINE void put_floats(Place at, int operand, Floats x) {
     store((float *)block_row(at.block, operand, at.row) + at.column, x, at.count);
 }
@@ -74,6 +87,7 @@ INLINE Floats round_to(Floats x, ThDtype dtype) {
 FLOAT_MAP(map_copy, A)
 FLOAT_MAP(map_from_bytes, CONVERT(bytes_at(at, 1), Floats))
 FLOAT_MAP(map_from_int32, CONVERT((Ints)A, Floats))
+FLOAT_MAP(map_from_bfloat16, bfloats_at(at, 1))
 FLOAT_MAP(map_neg, -A)
 FLOAT_MAP(map_abs, magnitude(A))
 FLOAT_MAP(map_floor, vector_floor(A))
@@ -208,6 +222,7 @@ const MapKernels OWN(maps) = {
         },
     .from_bytes = map_from_bytes,
     .from_int32 = map_from_int32,
+    .from_bfloat16 = map_from_bfloat16,
     .activations = {[TH_GELU] = map_gelu,
                     [TH_GELU_TANH] = map_gelu_tanh,
                     [TH_SILU] = map_silu,
