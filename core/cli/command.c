@@ -1,6 +1,7 @@
 #include "cli/command.h"
 
 #include "model/weights.h"
+#include "plugins/pretrained.h"
 #include "support/names.h"
 #include "weights/locate.h"
 
@@ -57,7 +58,7 @@ static ThStatus parse_flag(Arguments *arguments, const Command *command, int cou
 
 ThStatus arguments_parse(Arguments *arguments, const Command *command, int count, char **words,
                          ThError *error) {
-    *arguments = (Arguments){0};
+    *arguments = (Arguments){command};
     bool takes_flags = true;
     for (int at = 0; at < count && !arguments->wants_help; at++) {
         const char *word = words[at];
@@ -117,7 +118,8 @@ ThStatus command_configure(Host *host, const Arguments *arguments, ThError *erro
     for (int64_t i = 0; i < arguments->flags.count; i++)
         if (!strcmp(flags[i].flag->name, "--plugin"))
             TH_TRY(host_add_plugin(host, flags[i].value, error));
-    return host_read_settings(host, error);
+    TH_TRY(host_read_settings(host, error));
+    return pretrained_apply(host, arguments->command->loads_no_weights, error);
 }
 
 ThStatus command_open_weights(TensorFile *file, Host *host, const Arguments *arguments,
@@ -126,7 +128,9 @@ ThStatus command_open_weights(TensorFile *file, Host *host, const Arguments *arg
     const json_t *init = json_object_get(json_object_get(host->config.root, "train"), "init");
     *file = (TensorFile){0};
     if (!path && !config_text(&host->config, init))
-        return th_refuse(error, "give the weights with --weights, or as train.init in the config");
+        return th_refuse(
+            error,
+            "give the weights with --weights, or as train.init or model.pretrained in the config");
     TH_TRY(weights_open(file, path ? path : config_path(&host->config, init).text,
                         argument(arguments, "--use"), argument(arguments, "--key"), error));
     return weights_read_setup(file, host, error);

@@ -18,6 +18,7 @@ typedef struct Given {
 } Given;
 
 typedef struct Arguments {
+    const struct Command *command;
     LIST(Given) flags;
     LIST(const char *) inputs;
     bool wants_help;
@@ -32,6 +33,7 @@ typedef struct Command {
     bool uses_config;       /* takes --config, --set, --plugin and --threads */
     bool uses_ranks;        /* takes --ranks, and joins a team */
     bool configures_itself; /* calls command_configure */
+    bool loads_no_weights;  /* so model.pretrained need not be at hand */
     ThStatus (*run)(Host *host, const Arguments *arguments, ThError *error);
 } Command;
 
@@ -62,7 +64,7 @@ ThStatus command_open_weights(TensorFile *file, Host *host, const Arguments *arg
                               ThError *error);
 
 extern const Command train_command, plan_command, eval_command, grad_command, predict_command,
-    data_command, inspect_command, report_command, sync_command, plugins_command;
+    prepare_command, data_command, inspect_command, report_command, sync_command, plugins_command;
 extern const Command weights_list_command, weights_convert_command, weights_export_command,
     weights_average_command;
 

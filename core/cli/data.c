@@ -92,5 +92,6 @@ const Command data_command = {
                        {"--check", NULL, "Instead reads all the data, and reports on it as JSON"},
                        {0}},
     .uses_config = true,
+    .loads_no_weights = true,
     .run = run,
 };

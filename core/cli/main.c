@@ -8,19 +8,13 @@
 #include "support/message.h"
 #include "support/names.h"
 
-static const Command *const commands[] = {&train_command,
-                                          &plan_command,
-                                          &eval_command,
-                                          &predict_command,
-                                          &grad_command,
-                                          &data_command,
-                                          &inspect_command,
-                                          &report_command,
-                                          &sync_command,
-                                          &weights_list_command,
-                                          &weights_convert_command,
-                                          &weights_export_command,
-                                          &weights_average_command,
+static const Command *const commands[] = {&train_command,          &plan_command,
+                                          &eval_command,           &predict_command,
+                                          &grad_command,           &data_command,
+                                          &prepare_command,        &inspect_command,
+                                          &report_command,         &sync_command,
+                                          &weights_list_command,   &weights_convert_command,
+                                          &weights_export_command, &weights_average_command,
                                           &plugins_command};
 
 /* Whether the command has two words, of which `group` is the first. */

@@ -159,5 +159,6 @@ const Command plan_command = {
                              "Plans one of so many processes, each on a machine of its own"},
                             {0}},
     .uses_config = true,
+    .loads_no_weights = true,
     .run = run,
 };

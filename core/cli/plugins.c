@@ -46,6 +46,10 @@ static ThStatus describe(Registry *registry, const char *name, ThError *error) {
     printf("%s (%s): %s\n%s\n\nOptions:\n", plugin->name, kind_name(plugin->kind),
            summary_of(plugin), plugin->path);
     options_print(&plugin->options);
+    if (plugin->kind == TH_KIND_MODEL)
+        puts("  pretrained: path, optional\n"
+             "      A Transformers or Diffusers folder: it gives the weights, and the options left "
+             "out");
     if (plugin->kind == TH_KIND_MODEL && plugin->model.predict_options.count) {
         printf("\nOptions of the section \"predict\":\n");
         options_print(&plugin->model.predict_options);

@@ -1,11 +1,8 @@
 #include "data/check.h"
 
-#include <unistd.h>
-
 #include "formats/convert.h"
 #include "support/message.h"
-
-enum { BAR_LENGTH = 30 };
+#include "support/progress.h"
 
 /* The samples of one file. */
 typedef struct File {
@@ -31,7 +28,7 @@ typedef struct Check {
     LIST(File) files;
     pthread_mutex_t lock; /* of all that follows */
     int64_t next, done, bad;
-    double shown_at;
+    ProgressBar bar;
     Tallies fields, figures;
     Pool pool;
     ThStatus status;
@@ -127,18 +124,6 @@ static ThStatus check_file(Check *check, File *file, ThError *error) {
     return TH_OK;
 }
 
-static void show_progress(Check *check) {
-    double now = clock_seconds();
-    bool is_done = check->done == check->files.count;
-    if (!is_done && now - check->shown_at < (isatty(STDERR_FILENO) ? 0.1 : 10))
-        return;
-    check->shown_at = now;
-    char bar[BAR_LENGTH + 1] = "";
-    memset(bar, '#', (size_t)(check->done * BAR_LENGTH / check->files.count));
-    message(TH_PROGRESS, "[%-*s] %lld of %lld files, %lld bad", BAR_LENGTH, bar,
-            (long long)check->done, (long long)check->files.count, (long long)check->bad);
-}
-
 static void *work(void *context) {
     Check *check = context;
     pthread_mutex_lock(&check->lock);
@@ -154,7 +139,7 @@ static void *work(void *context) {
         }
         check->done++;
         check->bad += file->cause != NULL;
-        show_progress(check);
+        progress_bar_show(&check->bar, check->done, check->files.count, "files", check->bad);
     }
     pthread_mutex_unlock(&check->lock);
     return NULL;
@@ -234,7 +219,7 @@ static bool write_report(const Check *check, json_t *report) {
 }
 
 ThStatus source_check(const Source *source, int64_t threads, json_t *report, ThError *error) {
-    Check check = {source, .lock = PTHREAD_MUTEX_INITIALIZER, .shown_at = clock_seconds()};
+    Check check = {source, .lock = PTHREAD_MUTEX_INITIALIZER};
     ThStatus status = group_by_file(&check, error);
     if (status == TH_OK)
         status = read_all(&check, threads, error);

@@ -17,6 +17,7 @@ typedef struct Wrapping {
     /* Beside them, under this key, an object that has the members of `attributes` as its own. */
     const char *object_key;
     const json_t *attributes;
+    bool is_bare; /* the one tensor stands alone, in no dictionary */
 } Wrapping;
 
 typedef struct TensorSource {

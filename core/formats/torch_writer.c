@@ -122,30 +122,37 @@ static void put_object(Bytes *pickle, const json_t *attributes) {
     put_opcode(pickle, OP_BUILD);
 }
 
+static void put_dictionary(Bytes *pickle, const TensorSource *source) {
+    const Wrapping *wrapping = &source->wrapping;
+    put_opcode(pickle, OP_EMPTY_DICT);
+    if (wrapping->key) {
+        put_string(pickle, wrapping->key);
+        put_opcode(pickle, OP_EMPTY_DICT);
+    }
+    for (int64_t i = 0; i < source->count; i++) {
+        put_string(pickle, source->tensors[i].name);
+        put_tensor(pickle, &source->tensors[i].array, i);
+        put_opcode(pickle, OP_SETITEM);
+    }
+    if (wrapping->key)
+        put_opcode(pickle, OP_SETITEM);
+    if (wrapping->key && wrapping->object_key) {
+        put_string(pickle, wrapping->object_key);
+        put_object(pickle, wrapping->attributes);
+        put_opcode(pickle, OP_SETITEM);
+    }
+}
+
 /* ---- The members ---- */
 
 static ThStatus add_pickle(ZipWriter *zip, const TensorSource *source, ThError *error) {
-    const Wrapping *wrapping = &source->wrapping;
     Bytes pickle = {0};
     put_opcode(&pickle, OP_PROTO);
     bytes_put_number(&pickle, 2, 1);
-    put_opcode(&pickle, OP_EMPTY_DICT);
-    if (wrapping->key) {
-        put_string(&pickle, wrapping->key);
-        put_opcode(&pickle, OP_EMPTY_DICT);
-    }
-    for (int64_t i = 0; i < source->count; i++) {
-        put_string(&pickle, source->tensors[i].name);
-        put_tensor(&pickle, &source->tensors[i].array, i);
-        put_opcode(&pickle, OP_SETITEM);
-    }
-    if (wrapping->key)
-        put_opcode(&pickle, OP_SETITEM);
-    if (wrapping->key && wrapping->object_key) {
-        put_string(&pickle, wrapping->object_key);
-        put_object(&pickle, wrapping->attributes);
-        put_opcode(&pickle, OP_SETITEM);
-    }
+    if (source->wrapping.is_bare)
+        put_tensor(&pickle, &source->tensors->array, 0);
+    else
+        put_dictionary(&pickle, source);
     put_opcode(&pickle, OP_STOP);
     ThStatus status = pickle.is_cut ? th_out_of_memory(error)
                                     : zip_writer_add(zip, FOLDER "data.pkl", pickle.list.items,

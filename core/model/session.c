@@ -122,7 +122,9 @@ static ThStatus fetch(ThSession *handle, const char *name, ThArray *array, ThErr
 
 static void *keep_array(ThSession *handle, const char *name, ThDtype dtype, ThShape shape,
                         ThError *error) {
-    return th_batch_add(&((Session *)handle)->kept.handle, name, dtype, shape, error);
+    Session *session = session_of(handle);
+    Batch *kept = session->setup.kept ? session->setup.kept : &session->kept;
+    return th_batch_add(&kept->handle, name, dtype, shape, error);
 }
 
 static ThStatus keep(ThSession *handle, const char *name, ThError *error) {
@@ -204,6 +206,12 @@ static ThStatus read_samples(ThSession *handle, int64_t first, int64_t count, Th
     return samples_read(&session->samples, first, count, &session->read, error);
 }
 
+static ThBatch *new_batch(ThSession *handle) {
+    Session *session = (Session *)handle;
+    batch_clear(&session->read);
+    return &session->read.handle;
+}
+
 static int64_t sample_origin(ThSession *handle, int64_t index) {
     return samples_origin(&((Session *)handle)->samples, index);
 }
@@ -241,7 +249,7 @@ static Session *session_new(Model *model, SessionSetup setup) {
         *session = (Session){.handle = {sizeof(ThSession), setup.arguments, setup.argument_count,
                                         setup.batch != NULL, begin, run, fetch, keep, write_clip,
                                         write_array, open_samples, read_samples, sample_origin,
-                                        sample_fact, write_text, batch, log_item, keep_array},
+                                        sample_fact, write_text, batch, log_item, keep_array, new_batch},
                              .model = model,
                              .setup = setup,
                              .results = store_new(&model->device),

@@ -13,6 +13,7 @@ typedef struct SessionSetup {
     void (*log)(void *context, const char *name, const char *text, const ThArray *frames,
                 double frames_per_second);
     void *context;
+    Batch *kept; /* if set, takes what would go to prediction.safetensors */
 } SessionSetup;
 
 /* Reads the config's "predict" section into a new struct of the model's. */

@@ -7,6 +7,7 @@
 #include "formats/tensor_file.h"
 #include "formats/tensor_listing.h"
 #include "formats/text.h"
+#include "model/frozen.h"
 #include "support/message.h"
 #include "support/walk.h"
 
@@ -107,9 +108,21 @@ ThStatus host_open(Host *host, const char *config_path, ThError *error) {
                                 .walk_tar = walk_tar,
                                 .read_text = read_text,
                                 .free_text = free_text,
-                                .read_sample = borrowed_read_sample},
+                                .read_sample = borrowed_read_sample,
+                                .open_frozen = frozen_open},
                    .facts = json_object()};
     return host->facts ? config_load(&host->config, config_path, error) : th_out_of_memory(error);
+}
+
+ThStatus host_open_within(Host *host, Host *parent, ThError *error) {
+    json_t *backend;
+    TH_TRY(host_open(host, NULL, error));
+    host->services = parent->services;
+    host->registry.lender = parent->registry.lender ? parent->registry.lender : &parent->registry;
+    host->device = parent->device;
+    host->frozen_dtype = parent->frozen_dtype;
+    TH_TRY(config_section(&parent->config, "backend", &backend, error));
+    return json_object_set(host->config.root, "backend", backend) ? th_out_of_memory(error) : TH_OK;
 }
 
 void host_close(Host *host) {

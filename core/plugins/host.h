@@ -12,11 +12,14 @@ typedef struct Host {
     json_t *facts; /* an object of strings */
     const char *device;
     bool has_chosen_threads; /* the user has */
+    ThDtype frozen_dtype;    /* the 16-bit type that a ThFrozen computes in, or 0 */
     Pool pool;
 } Host;
 
 /* A NULL `config_path` gives an empty config. Call host_close whatever the result. */
 ThStatus host_open(Host *host, const char *config_path, ThError *error);
+/* With the plugins, device and services of `parent`, but no other config and no facts. */
+ThStatus host_open_within(Host *host, Host *parent, ThError *error);
 void host_close(Host *host);
 
 /* Puts the default loggers into a config that lists none, so that --set can reach them. */

@@ -1,5 +1,7 @@
 #include "plugins/instance.h"
 
+#include "plugins/pretrained.h"
+
 static ThStatus find_plugin(Host *host, ThKind kind, Section section, const char *fallback,
                             const Plugin **plugin, ThError *error) {
     json_t *given = json_object_get(section.json, "plugin");
@@ -17,13 +19,15 @@ static ThStatus find_plugin(Host *host, ThKind kind, Section section, const char
 ThStatus instance_configure(Instance *instance, Host *host, ThKind kind, Section section,
                             const char *fallback, ThError *error) {
     static const char *const name_only[] = {"plugin", NULL};
+    static const char *const of_model[] = {"plugin", PRETRAINED_KEY, NULL};
     *instance = (Instance){0};
     TH_TRY(find_plugin(host, kind, section, fallback, &instance->plugin, error));
     const Plugin *plugin = instance->plugin;
     if (!(instance->self = pool_allocate(&instance->pool, 1, plugin->options.struct_size)) ||
         json_object_set_new(section.json, "plugin", json_string(plugin->name)) != 0)
         return th_out_of_memory(error);
-    section.other_keys = section.other_keys ? section.other_keys : name_only;
+    if (!section.other_keys)
+        section.other_keys = kind == TH_KIND_MODEL ? of_model : name_only;
     return options_read(section, &plugin->options, instance->self, &instance->pool, error);
 }
 

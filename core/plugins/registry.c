@@ -220,7 +220,8 @@ static pthread_mutex_t search_lock = PTHREAD_MUTEX_INITIALIZER;
 ThStatus registry_find(Registry *registry, ThKind kind, const char *name, const Plugin **plugin,
                        ThError *error) {
     pthread_mutex_lock(&search_lock);
-    ThStatus status = find_or_load(registry, kind, name, plugin, error);
+    ThStatus status =
+        find_or_load(registry->lender ? registry->lender : registry, kind, name, plugin, error);
     pthread_mutex_unlock(&search_lock);
     return status;
 }
@@ -228,7 +229,7 @@ ThStatus registry_find(Registry *registry, ThKind kind, const char *name, const 
 bool registry_has(const Registry *registry, const char *name) {
     Path path;
     pthread_mutex_lock(&search_lock);
-    bool is_loaded = find_loaded(registry, 0, name);
+    bool is_loaded = find_loaded(registry->lender ? registry->lender : registry, 0, name);
     pthread_mutex_unlock(&search_lock);
     return is_loaded || locate(name, &path);
 }

@@ -37,6 +37,7 @@ typedef struct Plugin {
 /* Zero is an empty registry. Plugins live until it is freed. */
 typedef struct Registry {
     LIST(Plugin *) plugins;
+    struct Registry *lender; /* if set, registry_find and registry_has go to this one */
     Pool pool;
 } Registry;
 

@@ -227,6 +227,8 @@ ThStatus settings_read(Host *host, TrainSettings *settings, ThError *error) {
     message_configure((Verbosity)settings->log.level, settings->log.console);
     TH_TRY(options_bind(&host->config, "train", &train_options, settings, &host->pool, error));
     TH_TRY(options_bind(&host->config, "parallel", &parallel_options, &given, &host->pool, error));
+    /* fp16 is too narrow for some text encoders, and no loss scale guards them. */
+    host->frozen_dtype = settings->precision == PRECISION_BF16 ? TH_BF16 : 0;
     settings->timeout = given.timeout;
     settings->sharding = (ShardingSettings){given.strategy, given.group_size, given.bucket_mb};
     TH_TRY(options_bind(&host->config, "checkpoint", &checkpoint_options, &settings->checkpoint,

@@ -46,15 +46,24 @@ static ThStatus find_newest_sound(const char *run, const Steps *steps, const cha
     }
 }
 
+static bool find_whole_or_index(const char *folder, const char *name, Path *found) {
+    *found = path_format("%s/%s", folder, name);
+    if (!path_exists(found->text))
+        *found = path_format("%s/%s.index.json", folder, name);
+    return path_exists(found->text);
+}
+
 static ThStatus find_in_folder(const char *folder, const char *name, Path *found, ThError *error) {
+    static const char *const published[] = {"diffusion_pytorch_model.safetensors",
+                                            "pytorch_model.bin", "diffusion_pytorch_model.bin"};
     *found = path_format("%s/%s", folder, name);
     if (is_checkpoint(folder))
         return verify_checkpoint(folder, name, &(bool){false}, error);
-    if (path_exists(found->text))
+    if (find_whole_or_index(folder, name, found))
         return TH_OK;
-    *found = path_format("%s/%s.index.json", folder, name);
-    if (path_exists(found->text))
-        return TH_OK;
+    for (int64_t i = 0; i < TH_COUNT(published) && !strcmp(name, weights_name(NULL).text); i++)
+        if (find_whole_or_index(folder, published[i], found))
+            return TH_OK;
     Steps steps;
     ThStatus status = checkpoints_list(folder, &steps, error);
     if (status == TH_OK)

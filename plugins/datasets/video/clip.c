@@ -15,7 +15,7 @@ typedef struct Clip {
     const Entry *entry;
     CacheSlot *slot;
     uint8_t *pixels;
-    int64_t use_count;
+    int64_t use_count, kept;
     int64_t *numbers;
     Use *uses;
     CachedVideo *cached; /* or NULL */
@@ -95,7 +95,7 @@ static int by_number(const void *a, const void *b) {
 static ThStatus copy_frames(Clip *clip, ThError *error) {
     TH_TRY(find_timeline(clip, error));
     TH_TRY(sampling_choose_frames(clip->sampling, clip->request, clip->entry, clip->reader.timeline,
-                                  clip->numbers, error));
+                                  clip->numbers, &clip->kept, error));
     Use *uses = clip->uses;
     for (int64_t i = 0; i < clip->use_count; i++)
         uses[i] = (Use){clip->numbers[i], i};
@@ -109,7 +109,7 @@ static ThStatus copy_frames(Clip *clip, ThError *error) {
 }
 
 ThStatus clip_read(const Collection *videos, const Sampling *sampling, int64_t file,
-                   const ThSampleRequest *request, uint8_t *pixels, ThError *error) {
+                   const ThSampleRequest *request, uint8_t *pixels, int64_t *kept, ThError *error) {
     const Entry *entry = &videos->listing.entries[file];
     int64_t count = sampling_segment_count(sampling, request) * sampling->frames;
     Clip clip = {videos,
@@ -126,6 +126,7 @@ ThStatus clip_read(const Collection *videos, const Sampling *sampling, int64_t f
     clip.pixels = pixels;
     ThStatus status =
         clip.numbers && clip.uses ? copy_frames(&clip, error) : th_out_of_memory(error);
+    *kept = clip.kept;
     framer_free(&clip.framer);
     scaler_free(&clip.scaler);
     decoder_close(&clip.reader.decoder);

@@ -116,6 +116,10 @@ static ThStatus inspect(void *self, const ThInspection *inspection, ThError *err
                : TH_OK;
 }
 
+static ThLocation locate(const void *self, int64_t index) {
+    return ((const Collection *)self)->listing.entries[index].location;
+}
+
 static ThSuitability suits(const char *path) {
     return medium_suits(&medium, path);
 }
@@ -124,4 +128,4 @@ TH_DATASET_PLUGIN("images", Collection, options,
                   .summary = "Images as clips of one frame, with captions or labels",
                   .start = start, .stop = collection_stop, .count = count, .read = read_sample,
                   .example = example, .most_bytes = collection_most_bytes, .inspect = inspect,
-                  .suits = suits, .survey = survey)
+                  .suits = suits, .survey = survey, .locate = locate)

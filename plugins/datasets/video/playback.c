@@ -88,7 +88,7 @@ static ThStatus warn_if_short(const Playback *playback, const Sampling *sampling
         return th_out_of_memory(error);
     ThSampleRequest request = {sizeof request, .training = true};
     if (sampling_choose_frames(sampling, &request, &(Entry){0}, &playback->timeline, numbers,
-                               error) != TH_OK)
+                               &(int64_t){0}, error) != TH_OK)
         th_message(inspection->host, TH_WARNING, "%s: %s", inspection->path, error->message);
     free(numbers);
     return TH_OK;

@@ -64,6 +64,7 @@ typedef struct Choice {
     int64_t stride;
     int64_t segment, segment_count;
     int64_t *positions; /* [frames] */
+    int64_t *kept;
 } Choice;
 
 ThStatus sampling_check(const Sampling *sampling, ThError *error) {
@@ -155,6 +156,8 @@ static ThStatus choose_regular(const Choice *choice, ThError *error) {
         double time = time_at(track, start) + (double)i * track->step + track->tolerance;
         if (sampling->short_videos == SHORT_LOOP)
             time = fmod(time, duration(track));
+        if (sampling->short_videos == SHORT_CUT && i > 0 && time >= duration(track))
+            *choice->kept = th_min_int(*choice->kept, i);
         choice->positions[i] = position_at(track, time);
     }
     return TH_OK;
@@ -253,7 +256,7 @@ static ThStatus choose_positions(const Choice *choice, ThError *error) {
 
 ThStatus sampling_choose_frames(const Sampling *sampling, const ThSampleRequest *request,
                                 const Entry *entry, const Timeline *timeline, int64_t *numbers,
-                                ThError *error) {
+                                int64_t *kept, ThError *error) {
     bool is_timed = !isnan(sampling->fps);
     int64_t stride =
         isnan(sampling->stride_ms) ? sampling->stride : frames_in(timeline, sampling->stride_ms);
@@ -264,10 +267,11 @@ ThStatus sampling_choose_frames(const Sampling *sampling, const ThSampleRequest 
                    is_timed ? 1 / sampling->fps : (double)stride,
                    is_timed ? fmin(STAMP_TOLERANCE_SECONDS, 0.25 / sampling->fps) : 0.25};
     TH_TRY(check_listed_frames(&track, error));
+    *kept = sampling->frames;
     int64_t segments = sampling_segment_count(sampling, request);
     for (int64_t segment = 0; segment < segments; segment++, numbers += sampling->frames) {
         TH_TRY(choose_positions(
-            &(Choice){sampling, request, track, stride, segment, segments, numbers}, error));
+            &(Choice){sampling, request, track, stride, segment, segments, numbers, kept}, error));
         for (int64_t i = 0; i < sampling->frames; i++)
             numbers[i] = number_at(&track, numbers[i]);
     }

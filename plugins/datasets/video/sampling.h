@@ -7,7 +7,7 @@
 
 enum { SAMPLING_REGULAR, SAMPLING_PRETRAIN, SAMPLING_FINETUNE, SAMPLING_SEGMENTS, SAMPLING_CWM };
 enum { START_RANDOM, START_CENTRE, START_FIRST };
-enum { SHORT_SKIP, SHORT_HOLD, SHORT_LOOP };
+enum { SHORT_SKIP, SHORT_HOLD, SHORT_LOOP, SHORT_CUT };
 
 typedef struct Sampling {
     int64_t frames;
@@ -24,9 +24,10 @@ typedef struct Sampling {
 ThStatus sampling_check(const Sampling *sampling, ThError *error);
 int64_t sampling_segment_count(const Sampling *sampling, const ThSampleRequest *request);
 
-/* Fills `numbers`, [segments, frames], with frame numbers. */
+/* Fills `numbers`, [segments, frames], with frame numbers. `kept` is how many frames a clip has
+ * once it is cut short. */
 ThStatus sampling_choose_frames(const Sampling *sampling, const ThSampleRequest *request,
                                 const Entry *entry, const Timeline *timeline, int64_t *numbers,
-                                ThError *error);
+                                int64_t *kept, ThError *error);
 
 #endif

@@ -43,8 +43,9 @@ static const ThOption options[] = {
     SAMPLING(clip_start, CHOICE, "Where a clip starts within its part of the video",
              .text = "random", .range = "random|centre|first"),
     SAMPLING(short_videos, CHOICE,
-             "A video shorter than a clip is a bad sample, holds its last frame, or starts again",
-             .text = "skip", .range = "skip|hold|loop"),
+             "A video shorter than a clip is a bad sample, holds its last frame, starts again, or "
+             "for prepare is cut short",
+             .text = "skip", .range = "skip|hold|loop|cut"),
     SAMPLING(test_segments, INT, "Views along the video, outside training", .number = 1,
              .range = "[1, 1024]"),
 };
@@ -84,9 +85,22 @@ static double clip_frame_rate(const Video *video) {
     return typical_frame_rate(&video->videos.listing) / (double)sampling->stride;
 }
 
+static ThStatus check_cutting(const Video *video, const ThHost *host, ThError *error) {
+    if (host->purpose != TH_FOR_PREDICTION)
+        return th_refuse(error,
+                         "short_videos \"cut\" is for prepare: a batch needs clips of one length");
+    if (video->sampling.sampling != SAMPLING_REGULAR || video->sampling.test_segments > 1 ||
+        video->videos.framing.test_crops > 1)
+        return th_refuse(error,
+                         "short_videos \"cut\" needs the sampling \"regular\", and one view");
+    return TH_OK;
+}
+
 static ThStatus start(void *self, const ThHost *host, ThError *error) {
     Video *video = self;
     TH_TRY(sampling_check(&video->sampling, error));
+    if (video->sampling.short_videos == SHORT_CUT)
+        TH_TRY(check_cutting(video, host, error));
     TH_TRY(collection_start(&video->videos, host, &medium, error));
     double rate = clip_frame_rate(video);
     return rate > 0 ? th_set_fact_number(host, "frames_per_second", rate, error) : TH_OK;
@@ -121,7 +135,13 @@ static ThStatus read_sample(const void *self, const ThSampleRequest *request, Th
     uint8_t *pixels = collection_add_pixels(videos, views, sampling->frames, sample, error);
     if (!pixels)
         return TH_FAILED;
-    TH_TRY(clip_read(videos, sampling, file, request, pixels, error));
+    int64_t kept;
+    TH_TRY(clip_read(videos, sampling, file, request, pixels, &kept, error));
+    if (kept < sampling->frames) {
+        ThArray clip = *th_batch_find(sample, "video");
+        clip.shape.dims[0] = kept;
+        TH_TRY(th_batch_add_copy(sample, "video", clip, clip.shape, error));
+    }
     return collection_add_notes(videos, &videos->listing.entries[file], sample, error);
 }
 
@@ -139,6 +159,11 @@ static ThStatus inspect(void *self, const ThInspection *inspection, ThError *err
                : findings_report_listing(&video->videos, &medium, inspection, error);
 }
 
+static ThLocation locate(const void *self, int64_t index) {
+    const Video *video = self;
+    return video->videos.listing.entries[file_of(video, index)].location;
+}
+
 static ThSuitability suits(const char *path) {
     return medium_suits(&medium, path);
 }
@@ -147,4 +172,4 @@ TH_DATASET_PLUGIN("video", Video, options,
                   .summary = "Clips from video files, with captions or labels", .start = start,
                   .stop = collection_stop, .count = count, .read = read_sample,
                   .describe = describe, .example = example, .most_bytes = collection_most_bytes,
-                  .inspect = inspect, .suits = suits, .survey = survey)
+                  .inspect = inspect, .suits = suits, .survey = survey, .locate = locate)

@@ -34,6 +34,16 @@ static inline const char *th_batch_name(const ThBatch *batch, int64_t index) {
     return batch->api->name(batch, index);
 }
 
+/* A copy of the array's data, in a shape of as many elements. */
+static inline ThStatus th_batch_add_copy(ThBatch *batch, const char *name, ThArray array,
+                                         ThShape shape, ThError *error) {
+    void *data = th_batch_add(batch, name, array.dtype, shape, error);
+    if (!data)
+        return TH_FAILED;
+    memcpy(data, array.data, (size_t)th_array_bytes(&array));
+    return TH_OK;
+}
+
 /* Text travels as uint8: its UTF-8 bytes and a closing zero, so that padding is harmless. */
 static inline ThStatus th_batch_add_text(ThBatch *batch, const char *name, const char *text,
                                          ThError *error) {

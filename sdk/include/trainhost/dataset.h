@@ -79,6 +79,8 @@ typedef struct ThDataset {
     /* Many threads at once. For `trainhost data --check`, once for each origin: reads the whole
      * file that the sample comes from, and adds scalars such as "seconds" and "bytes". */
     ThStatus (*survey)(const void *self, int64_t index, ThBatch *figures, ThError *error);
+    /* The file that a sample comes from, for the list that `trainhost prepare` writes. */
+    ThLocation (*locate)(const void *self, int64_t index);
 } ThDataset;
 
 #define TH_DATASET_PLUGIN(name, Type, options, ...)                                                \

@@ -2,8 +2,10 @@
 #ifndef TRAINHOST_MODEL_H
 #define TRAINHOST_MODEL_H
 
+#include "frozen.h"
 #include "ops.h"
 #include "plugin.h"
+#include "preparation.h"
 #include "session.h"
 #include "weights.h"
 
@@ -138,6 +140,11 @@ typedef struct ThModel {
      * the same few samples each time, held out if the run has any; `options` is as for `predict`.
      * It is called on every rank, and must record the same graphs on all. */
     ThStatus (*preview)(const void *self, const void *options, ThSession *session, ThError *error);
+    /* For `trainhost prepare`. The model has been started, but has no weights. */
+    ThStatus (*prepare)(const void *self, ThPreparation *job, ThError *error);
+    /* Where model.pretrained has no config.json itself: the folders in it to try, as "a|b". The one
+     * that is taken becomes the fact "pretrained". */
+    const char *pretrained_parts;
 } ThModel;
 
 #define TH_MODEL_PLUGIN(name, Type, options, ...)                                                  \

@@ -59,6 +59,9 @@ typedef struct ThStored {
 
 typedef ThStatus (*ThStoredVisitor)(void *context, const ThStored *item, ThError *error);
 
+typedef struct ThFrozen ThFrozen;
+typedef struct ThFrozenSource ThFrozenSource;
+
 /* The host's services. The pointer given to `start` is valid until `stop` returns. */
 typedef struct ThHost ThHost;
 struct ThHost {
@@ -110,6 +113,9 @@ struct ThHost {
      * converted to the array's type. Both must have the same number of elements. */
     ThStatus (*read_tensor)(const ThHost *host, const char *path, const char *name,
                             const ThArray *to, ThError *error);
+    /* See frozen.h. */
+    ThStatus (*open_frozen)(const ThHost *host, const ThFrozenSource *source, ThFrozen **model,
+                            ThError *error);
 };
 
 TH_PRINTF(3, 4)

@@ -38,6 +38,7 @@ struct ThSession {
                 double frames_per_second);
     void *(*keep_array)(ThSession *session, const char *name, ThDtype dtype, ThShape shape,
                         ThError *error);
+    ThBatch *(*new_batch)(ThSession *session);
 };
 
 /* Starts a recording, and gives the model's root scope. */
@@ -59,6 +60,12 @@ static inline ThStatus th_fetch(ThSession *session, const char *name, ThArray *a
 /* A field of the batch that recordings now see, as it is on the host; NULL if it has none. */
 static inline const ThArray *th_batch_field(ThSession *session, const char *name) {
     return th_batch_find(session->batch(session), name);
+}
+
+/* An empty batch to fill, for the recordings that begin later. Never between th_begin and th_run.
+ */
+static inline ThBatch *th_new_batch(ThSession *session) {
+    return session->new_batch(session);
 }
 
 /* One item along the first axis, in the same memory. */
