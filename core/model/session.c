@@ -122,7 +122,7 @@ static ThStatus fetch(ThSession *handle, const char *name, ThArray *array, ThErr
 
 static void *keep_array(ThSession *handle, const char *name, ThDtype dtype, ThShape shape,
                         ThError *error) {
-    Session *session = session_of(handle);
+    Session *session = (Session *)handle;
     Batch *kept = session->setup.kept ? session->setup.kept : &session->kept;
     return th_batch_add(&kept->handle, name, dtype, shape, error);
 }

@@ -54,6 +54,8 @@ typedef struct Dit {
     ThInts latent_size;
     int64_t vision, pixel_patch;
     int64_t text, caption_layers, caption_vocabulary, caption_length;
+    const char *encoders;
+    int64_t vae_tile;
 
     /* Derived by `start`. */
     const ThHost *host;
@@ -172,7 +174,7 @@ void flow_matching_loss(const void *self, ThScope s);
 ThStatus import_weights(const void *self, ThWeights *weights, ThError *error);
 ThStatus export_weights(const void *self, const char *format, ThWeights *weights, ThError *error);
 
-/* ---- sampler.c and predict.c ---- */
+/* ---- sampler.c, pictures.c and predict.c ---- */
 
 typedef struct Sampling {
     int64_t height, width, temp;
@@ -181,7 +183,7 @@ typedef struct Sampling {
     bool use_linear_guidance;
     double alpha, min_guidance_scale;
     ThStrings prompts;
-    const char *negative_prompt;
+    const char *negative_prompt, *image;
     int64_t batch_size, format, zoom;
     double fps;
 } Sampling;
@@ -190,16 +192,26 @@ typedef struct Request {
     const Dit *dit;
     const Sampling *settings;
     ThShape shape;               /* [samples, channels, frames, height, width] */
-    const char *const *captions; /* NULL takes the batch's text features */
+    const char *const *prompts; /* a model on text features takes the batch's instead */
     const char *draws;           /* the scope of the noise */
+    bool has_first_frame; /* the session's "frames" hold unit 0 already */
 } Request;
 
 /* Leaves the session's tensor "frames": normalised, in the plugin's own order. */
 ThStatus sample_clips(const Request *request, ThSession *session, ThError *error);
 
-enum { SAMPLING_OPTIONS = 16 };
+/* Makes predict.image the session's "frames". It adds to the session's `batch` on the way. */
+ThStatus start_from_image(const Request *request, ThSession *session, ThBatch *batch, ThError *error);
+/* Turns "frames" into "pictures", bytes [samples, frames, height, width, 3]. */
+ThStatus make_pictures(const Request *request, ThSession *session, ThError *error);
+
+enum { SAMPLING_OPTIONS = 17 };
 extern const ThOption sampling_options[SAMPLING_OPTIONS];
 ThStatus predict(const void *self, const void *options, ThSession *session, ThError *error);
 ThStatus preview(const void *self, const void *options, ThSession *session, ThError *error);
+
+/* ---- prepare.c ---- */
+
+ThStatus prepare(const void *self, ThPreparation *job, ThError *error);
 
 #endif

@@ -1,10 +1,9 @@
-/* `trainhost predict`: from prompts to clip files, or from text features to latents; and the
+/* `trainhost predict`: from prompts and perhaps an image to clip files, or from text features to latents; and the
  * samples that are logged during training. */
-#include "dit.h"
+#include "encoders.h"
 
-enum { VAE_SCALE = 8 }; /* image pixels to a side of a latent pixel */
 enum { MOST_PREVIEWS = 100 };
-enum { FORMAT_GIF, FORMAT_MP4, FORMAT_TENSOR };
+enum { FORMAT_AUTO, FORMAT_GIF, FORMAT_MP4, FORMAT_TENSOR };
 
 #define SIZE "[1, 65536]"
 
@@ -25,12 +24,13 @@ const ThOption sampling_options[SAMPLING_OPTIONS] = {
     TH_FLOAT(Sampling, min_guidance_scale, 2, "The least that use_linear_guidance falls to"),
     TH_STRINGS(Sampling, prompts, "[]", "Used when the command line gives none"),
     TH_STRING(Sampling, negative_prompt, "", "What guidance steers away from"),
+    TH_PATH(Sampling, image, NULL, "A picture to be the first frame; it is scaled and cropped to fit"),
     TH_INT(Sampling, batch_size, 16, "Prompts that are sampled together", .range = SIZE),
-    TH_CHOICE(Sampling, format, "gif",
-              "A file for each prompt, or all as \"video\" in prediction.safetensors",
-              .range = "gif|mp4|tensor"),
+    TH_CHOICE(Sampling, format, "auto",
+              "A file for each prompt, by default an MP4 from a VAE and else a GIF; or all as \"video\" in prediction.safetensors",
+              .range = "auto|gif|mp4|tensor"),
     TH_INT(Sampling, zoom, 1, "Repeats each pixel this many times each way", .range = "[1, 64]"),
-    TH_FLOAT(Sampling, fps, TH_UNSET, "Frames a second; by default as the training data, else 8",
+    TH_FLOAT(Sampling, fps, TH_UNSET, "Frames a second; by default as the training data, else 24 from a VAE and 8 without",
              .range = TH_POSITIVE),
 };
 
@@ -41,7 +41,7 @@ static int64_t given_or(int64_t option, int64_t fallback) {
 /* For one sample. */
 static ThStatus latent_shape(const Dit *dit, const Sampling *settings, ThShape *shape,
                              ThError *error) {
-    int64_t scale = dit->vision == VISION_PIXELS ? dit->pixel_patch : VAE_SCALE,
+    int64_t scale = pixels_per_latent(dit),
             multiple = scale * SIZE_MULTIPLE;
     int64_t trained =
         dit->clip.dims[0] -
@@ -60,24 +60,15 @@ static ThStatus latent_shape(const Dit *dit, const Sampling *settings, ThShape *
     return TH_OK;
 }
 
-static ThTensor zoom_in(ThTensor video, int64_t zoom) {
-    int64_t clips = th_dim(video, 0), frames = th_dim(video, 1), height = th_dim(video, 2),
-            width = th_dim(video, 3);
-    video = th_reshape(video, TH_SHAPE(clips, frames, height, 1, width, 1, 3));
-    video = th_broadcast(video, TH_SHAPE(clips, frames, height, zoom, width, zoom, 3));
-    return th_reshape(video, TH_SHAPE(clips, frames, height * zoom, width * zoom, 3));
-}
-
-/* From the sampler's "frames": "video" for raw frames, else "latents", after any earlier ones. */
-static ThStatus decode(const Request *request, ThSession *session, const char *name, bool appends,
-                       ThError *error) {
+/* Adds the clips just sampled to the earlier ones: as "video" if they are pictures by now, else as
+ * "latents". */
+static ThStatus collect(ThSession *session, bool as_pictures, bool appends, ThError *error) {
+    const char *name = as_pictures ? "video" : "latents";
     ThScope s = th_begin(session);
-    ThTensor result = th_input(s, "frames");
-    result = request->dit->vision == VISION_PIXELS
-                 ? zoom_in(unpack_pixels(request->dit, result), request->settings->zoom)
-                 : channels_first(result);
-    th_output(s, name, appends ? th_concat(0, TH_TENSORS(th_input(s, name), result)) : result);
-    return th_run(session, error);
+    ThTensor clips = as_pictures ? th_input(s, "pictures") : channels_first(th_input(s, "frames"));
+    th_output(s, name, appends ? th_concat(0, TH_TENSORS(th_input(s, name), clips)) : clips);
+    TH_TRY(th_run(session, error));
+    return th_keep(session, name, error);
 }
 
 /* "003-a-red-circle.gif" */
@@ -96,55 +87,102 @@ static void name_file(char *name, size_t size, int64_t number, const char *promp
 
 static double frame_rate(const Request *request) {
     return isnan(request->settings->fps)
-               ? th_fact_number(request->dit->host, "frames_per_second", 8)
+               ? th_fact_number(request->dit->host, "frames_per_second", request->dit->vision == VISION_LATENTS ? 24 : 8)
                : request->settings->fps;
 }
 
 static ThStatus write_files(const Request *request, ThSession *session, int64_t first,
                             ThError *error) {
-    const Sampling *settings = request->settings;
+    int64_t format = request->settings->format;
+    bool is_gif = format == FORMAT_AUTO ? request->dit->vision == VISION_PIXELS : format == FORMAT_GIF;
     ThArray all;
-    TH_TRY(th_fetch(session, "video", &all, error));
+    TH_TRY(th_fetch(session, "pictures", &all, error));
     for (int64_t i = 0; i < all.shape.dims[0]; i++) {
         char name[96];
-        name_file(name, sizeof name, first + i, request->captions[i],
-                  settings->format == FORMAT_GIF ? "gif" : "mp4");
+        name_file(name, sizeof name, first + i, request->prompts[i], is_gif ? "gif" : "mp4");
         ThArray clip = th_array_row(&all, i);
         TH_TRY(th_write_clip(session, name, &clip, frame_rate(request), error));
     }
     return TH_OK;
 }
 
-static ThStatus from_prompts(Request request, ThStrings prompts, const char *name,
-                             ThSession *session, ThError *error) {
-    bool writes_files =
-        request.dit->vision == VISION_PIXELS && request.settings->format != FORMAT_TENSOR;
+static ThStatus encode_prompts(const Request *request, TextEncoders *encoders, ThBatch *batch,
+                               ThError *error) {
+    static const FeatureNames names[] = {
+        {"prompt_embeds", "prompt_attention_mask", "pooled_prompt_embeds"},
+        {"negative_prompt_embeds", "negative_prompt_attention_mask", "negative_pooled_prompt_embeds"}};
+    ThStrings prompts[] = {{request->shape.dims[0], request->prompts},
+                           {1, &request->settings->negative_prompt}};
+    TH_TRY(text_encoders_open(encoders, request->dit, error));
+    for (int64_t i = 0; i < TH_COUNT(names); i++)
+        TH_TRY(text_encoders_run(encoders, request->dit, prompts[i], names[i], batch, error));
+    return TH_OK;
+}
+
+/* The encoders are larger than the model itself, so they are gone again before it runs. */
+static ThStatus read_conditions(const Request *request, ThSession *session, ThError *error) {
+    ThBatch *batch = th_new_batch(session);
+    TextEncoders encoders = {0};
+    if (request->settings->image)
+        TH_TRY(th_within("predict.image", start_from_image(request, session, batch, error), error));
+    ThStatus status = request->dit->text == TEXT_FEATURES
+                          ? encode_prompts(request, &encoders, batch, error)
+                          : TH_OK;
+    text_encoders_close(&encoders);
+    return status;
+}
+
+/* Sampling takes long, so a VAE that will not load is found out before it. */
+static ThStatus try_decoder(const Dit *dit, ThError *error) {
+    ThFrozen *vae;
+    TH_TRY(vae_open(dit, "decoder", &vae, error));
+    th_frozen_close(&vae);
+    return TH_OK;
+}
+
+static ThStatus from_prompts(Request request, ThStrings prompts, ThSession *session,
+                             ThError *error) {
+    const Dit *dit = request.dit;
+    bool uses_vae = dit->vision == VISION_LATENTS && encoders_folder(dit).text[0];
+    bool as_pictures = uses_vae || dit->vision == VISION_PIXELS;
     char draws[32];
     request.draws = draws;
+    request.has_first_frame = request.settings->image != NULL;
+    if (uses_vae)
+        TH_TRY(try_decoder(dit, error));
     for (int64_t first = 0; first < prompts.count; first += request.shape.dims[0]) {
         snprintf(draws, sizeof draws, "prompt%lld", (long long)first);
         request.shape.dims[0] = th_min_int(request.settings->batch_size, prompts.count - first);
-        request.captions = prompts.items + first;
-        th_message(request.dit->host, TH_PROGRESS, "sampling clips %lld to %lld of %lld",
+        request.prompts = prompts.items + first;
+        th_message(dit->host, TH_PROGRESS, "sampling clips %lld to %lld of %lld",
                    (long long)first + 1, (long long)first + request.shape.dims[0],
                    (long long)prompts.count);
+        TH_TRY(read_conditions(&request, session, error));
         TH_TRY(sample_clips(&request, session, error));
-        TH_TRY(decode(&request, session, name, !writes_files && first > 0, error));
-        if (writes_files)
-            TH_TRY(write_files(&request, session, first, error));
+        if (dit->vision == VISION_LATENTS && (!uses_vae || request.settings->format == FORMAT_TENSOR))
+            TH_TRY(collect(session, false, first > 0, error));
+        if (!as_pictures)
+            continue;
+        TH_TRY(make_pictures(&request, session, error));
+        TH_TRY(request.settings->format == FORMAT_TENSOR
+                   ? collect(session, true, first > 0, error)
+                   : write_files(&request, session, first, error));
     }
-    return writes_files ? TH_OK : th_keep(session, name, error);
+    return TH_OK;
 }
 
-static ThStatus from_features(Request request, const char *name, ThSession *session,
-                              ThError *error) {
+static ThStatus from_features(Request request, ThSession *session, ThError *error) {
+    bool as_pictures = request.dit->vision == VISION_PIXELS;
+    if (request.settings->image)
+        return th_refuse(error, "predict.image goes with prompts, not with --batch");
     ThScope s = th_begin(session);
     request.shape.dims[0] = th_dim(th_input(s, "prompt_embeds"), 0);
     th_require(s, request.shape.dims[0] > 0, "the batch has no prompt");
     TH_TRY(th_run(session, error));
     TH_TRY(sample_clips(&request, session, error));
-    TH_TRY(decode(&request, session, name, false, error));
-    return th_keep(session, name, error);
+    if (as_pictures)
+        TH_TRY(make_pictures(&request, session, error));
+    return collect(session, as_pictures, false, error);
 }
 
 ThStatus predict(const void *self, const void *options, ThSession *session, ThError *error) {
@@ -153,18 +191,17 @@ ThStatus predict(const void *self, const void *options, ThSession *session, ThEr
     ThStrings prompts = session->argument_count
                             ? (ThStrings){session->argument_count, session->arguments}
                             : settings->prompts;
-    const char *name = dit->vision == VISION_PIXELS ? "video" : "latents";
     Request request = {dit, settings, .draws = ""};
     TH_TRY(latent_shape(dit, settings, &request.shape, error));
-    if (dit->text == TEXT_FEATURES)
-        return session->has_batch && !session->argument_count
-                   ? from_features(request, name, session, error)
-                   : th_refuse(error, "this model was trained on text features and cannot read "
-                                      "prompts; give features with --batch");
+    if (dit->text == TEXT_FEATURES && session->has_batch && !session->argument_count)
+        return from_features(request, session, error);
+    if (dit->text == TEXT_FEATURES && !encoders_folder(dit).text[0])
+        return th_refuse(error, "this model was trained on text features and cannot read prompts; "
+                                "name its text encoders as model.encoders, or give features with --batch");
     if (!prompts.count || session->has_batch)
         return th_refuse(error, "this model reads prompts, not --batch: give them after the "
                                 "options, or as predict.prompts");
-    return from_prompts(request, prompts, name, session, error);
+    return from_prompts(request, prompts, session, error);
 }
 
 /* ---- During training ---- */
@@ -185,15 +222,15 @@ static int64_t choose_prompts(ThStrings given, const ThArray *text, const char *
 ThStatus preview(const void *self, const void *options, ThSession *session, ThError *error) {
     const char *prompts[MOST_PREVIEWS];
     const ThArray *text = th_batch_field(session, "text");
-    Request request = {self, options, .captions = prompts, .draws = "preview"};
+    Request request = {self, options, .prompts = prompts, .draws = "preview"};
     if (request.dit->vision != VISION_PIXELS || request.dit->text != TEXT_CAPTIONS || !text)
         return TH_OK;
     ThArray all;
     TH_TRY(latent_shape(request.dit, request.settings, &request.shape, error));
     request.shape.dims[0] = choose_prompts(request.settings->prompts, text, prompts);
     TH_TRY(sample_clips(&request, session, error));
-    TH_TRY(decode(&request, session, "video", false, error));
-    TH_TRY(th_fetch(session, "video", &all, error));
+    TH_TRY(make_pictures(&request, session, error));
+    TH_TRY(th_fetch(session, "pictures", &all, error));
     for (int64_t i = 0; i < request.shape.dims[0]; i++) {
         ThArray clip = th_array_row(&all, i);
         th_log_picture(session, th_name("samples/%d", (int)i).text, prompts[i], &clip,

@@ -37,14 +37,14 @@ static ThTensor enter_stage(const Request *request, ThScope s, Position at) {
 static Text encode_prompts(const Request *request, ThScope s, int64_t rows) {
     int64_t count = request->shape.dims[0], *numbers = TH_SCRATCH(s, int64_t, rows);
     const char **captions = TH_SCRATCH(s, const char *, rows);
+    bool has_captions = request->dit->text == TEXT_CAPTIONS;
+    bool shares_negative = !has_captions && rows > count && th_dim(th_input(s, "negative_prompt_embeds"), 0) == 1;
     for (int64_t i = 0; numbers && captions && i < rows; i++) {
-        numbers[i] = i;
-        captions[i] = request->captions && i < count ? request->captions[i]
-                                                     : request->settings->negative_prompt;
+        numbers[i] = shares_negative ? th_min_int(i, count) : i;
+        captions[i] = has_captions && i < count ? request->prompts[i] : request->settings->negative_prompt;
     }
-    return request->captions ? text_from_captions(request->dit, s, captions, rows)
-                             : text_from_features(request->dit, s,
-                                                  rows > count ? "negative_" : NULL, numbers, rows);
+    return has_captions ? text_from_captions(request->dit, s, captions, rows)
+                        : text_from_features(request->dit, s, rows > count ? "negative_" : NULL, numbers, rows);
 }
 
 static double guidance_for(const Sampling *settings, int64_t unit) {
@@ -101,7 +101,8 @@ static ThStatus run_stage(const Request *request, ThSession *session, Position a
 }
 
 ThStatus sample_clips(const Request *request, ThSession *session, ThError *error) {
-    for (int64_t unit = 0; unit < units_in(request->dit, request->shape.dims[2]); unit++) {
+    int64_t units = units_in(request->dit, request->shape.dims[2]);
+    for (int64_t unit = request->has_first_frame ? 1 : 0; unit < units; unit++) {
         for (int64_t stage = 0; stage < STAGES; stage++)
             TH_TRY(run_stage(request, session, (Position){unit, stage}, error));
         ThScope s = th_begin(session);
