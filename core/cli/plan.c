@@ -115,7 +115,9 @@ static ThStatus report(Trainer *trainer, bool has_data, bool as_json, ThError *e
 static ThStatus report_frozen(const Model *model, bool as_json, ThError *error) {
     int64_t parameters = model_parameter_count(model, false), bytes = store_bytes(&model->store);
     if (as_json) {
-        json_t *sizes = json_pack("{s:I, s:i, s:I, s:{s:I}}", "parameters", (json_int_t)parameters, "trained_parameters", 0, "blocks", (json_int_t)model->block_count, "bytes", part_names[PART_WEIGHTS], (json_int_t)bytes);
+        json_t *sizes = json_pack("{s:I, s:i, s:I, s:{s:I}}", "parameters", (json_int_t)parameters,
+                                  "trained_parameters", 0, "blocks", (json_int_t)model->block_count,
+                                  "bytes", part_names[PART_WEIGHTS], (json_int_t)bytes);
         ThStatus status = sizes ? json_print(sizes, error) : th_out_of_memory(error);
         json_decref(sizes);
         return status;
@@ -145,7 +147,8 @@ static ThStatus run(Host *host, const Arguments *arguments, ThError *error) {
     bool as_json = argument(arguments, "--json") != NULL;
     ThStatus status = trainer_open_model(&trainer, host, &team, has_data, error);
     if (status == TH_OK)
-        status = model_has_loss(&trainer.model) ? plan_training(&trainer, has_data, as_json, error) : report_frozen(&trainer.model, as_json, error);
+        status = model_has_loss(&trainer.model) ? plan_training(&trainer, has_data, as_json, error)
+                                                : report_frozen(&trainer.model, as_json, error);
     trainer_close(&trainer);
     return status;
 }

@@ -321,9 +321,18 @@ static void print_default(const ThOption *option) {
 }
 
 void options_print(const ThOptionTable *table) {
-    static const char *const type_names[] = {
-        "",       "boolean",          "integer",         "number",        "text",         "path",
-        "one of", "list of integers", "list of numbers", "list of texts", "list of paths", "list of booleans"};
+    static const char *const type_names[] = {"",
+                                             "boolean",
+                                             "integer",
+                                             "number",
+                                             "text",
+                                             "path",
+                                             "one of",
+                                             "list of integers",
+                                             "list of numbers",
+                                             "list of texts",
+                                             "list of paths",
+                                             "list of booleans"};
     for (int64_t i = 0; i < table->count; i++) {
         ThOption option = option_at(table, i);
         if (!option.name)

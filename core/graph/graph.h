@@ -30,7 +30,7 @@ typedef struct Value {
     ThType type;
     int64_t node;
     bool needs_gradient;
-    int64_t probe; /* its place among the probes, counted from 1; else 0 */
+    int64_t probe;                  /* its place among the probes, counted from 1; else 0 */
     const struct LowRank *low_rank; /* what adapters add to it, if it is made of their weights */
 } Value;
 
@@ -122,9 +122,9 @@ typedef struct Graph {
     LIST(Scope) scopes;
     LIST(Region) regions;
     LIST(Block) blocks;
-    int64_t region; /* the one being recorded */
+    int64_t region;    /* the one being recorded */
     bool is_within_op; /* what is recorded now is part of an op that the model asked for */
-    NameMap leaves; /* of the store's variables, by name */
+    NameMap leaves;    /* of the store's variables, by name */
     ThTensor loss_scale;
     ThTensor zero;          /* of a pass that several ranks make */
     int64_t backward_start; /* the first node of the backward pass, once graph_backward has run */

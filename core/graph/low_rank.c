@@ -70,8 +70,10 @@ static void forbid(ThScope s, const LowRank *term, const char *use) {
     if (((Graph *)s.graph)->setup.adapting.surveys)
         term->weight->lora.other_use = use;
     else
-        graph_reject(s, "%s goes into %s, where its adapter cannot follow; leave it out of "
-                        "lora.targets", term->weight->name, use);
+        graph_reject(s,
+                     "%s goes into %s, where its adapter cannot follow; leave it out of "
+                     "lora.targets",
+                     term->weight->name, use);
 }
 
 void low_rank_forbid(ThTensor x, const char *use) {
@@ -150,8 +152,8 @@ static ThTensor drop_inputs(ThScope s, const LowRank *term, ThTensor x) {
         return x;
     const char *name = term->weight->name;
     long long number = (*term->products)++;
-    Path path = path_format("%.*slora_dropout%.0lld", (int)(strlen(name) - strlen("weight")), name,
-                            number);
+    Path path =
+        path_format("%.*slora_dropout%.0lld", (int)(strlen(name) - strlen("weight")), name, number);
     ThScope own = graph_scope(s, "", false); /* it stays within the block */
     if (graph->status == TH_OK)
         graph->scopes.items[own.id].path = graph_path(graph_root(graph), path.text);

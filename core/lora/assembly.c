@@ -52,8 +52,10 @@ static ThStatus read_adapters(Assembly *a, const TensorFile *adapters, bool is_s
         return th_refuse(error, "%s was trained with another alpha; set lora.alpha to %.17g", path,
                          alpha);
     if (!json_is_object(json_object_get(a->record, "base")) && !a->model->lora.base)
-        return th_refuse(error, "%s does not say what its base is; give that as train.init or "
-                                "model.pretrained", path);
+        return th_refuse(error,
+                         "%s does not say what its base is; give that as train.init or "
+                         "model.pretrained",
+                         path);
     return TH_OK;
 }
 

@@ -24,8 +24,10 @@ ThStatus base_check_output(const json_t *identity, const char *output, ThError *
     if (rest[0] && !name_matches("/model*.safetensors", rest) &&
         !name_matches("/checkpoint-*", rest))
         return TH_OK;
-    return th_refuse(error, "a run in %s would replace %s, the base of its adapters; choose "
-                            "another --output", output, base_path(identity));
+    return th_refuse(error,
+                     "a run in %s would replace %s, the base of its adapters; choose "
+                     "another --output",
+                     output, base_path(identity));
 }
 
 static ThStatus hash_tensor(const TensorFile *file, const TensorEntry *entry, uint64_t *hash,

@@ -10,17 +10,18 @@ static bool is_set(const json_t *value) {
 /* These would change what the tensors mean. */
 static ThStatus check_is_plain(const json_t *config, ThError *error) {
     static const char *const variants[] = {
-        "use_dora",         "use_qalora",        "use_bdlora",
-        "fan_in_fan_out",   "lora_bias",         "rank_pattern",
-        "alpha_pattern",    "layer_replication", "alora_invocation_tokens",
-        "target_parameters", "arrow_config",     "trainable_token_indices"};
+        "use_dora",          "use_qalora",        "use_bdlora",
+        "fan_in_fan_out",    "lora_bias",         "rank_pattern",
+        "alpha_pattern",     "layer_replication", "alora_invocation_tokens",
+        "target_parameters", "arrow_config",      "trainable_token_indices"};
     const char *type = json_string_value(json_object_get(config, "peft_type"));
     const char *start = json_string_value(json_object_get(config, "init_lora_weights"));
     if (!type || strcmp(type, "LORA") != 0)
         return th_refuse(error, "peft_type: only \"LORA\" can be read");
     for (int64_t i = 0; i < TH_COUNT(variants); i++)
         if (is_set(json_object_get(config, variants[i])))
-            return th_refuse(error, "%s is set, but only plain LoRA can be read; merge it with PEFT",
+            return th_refuse(error,
+                             "%s is set, but only plain LoRA can be read; merge it with PEFT",
                              variants[i]);
     if (start && !strstr("|gaussian|eva|orthogonal|", path_format("|%s|", start).text))
         return th_refuse(error, "init_lora_weights \"%s\" changes the base; merge it with PEFT",
@@ -46,8 +47,9 @@ static json_t *make_record(const json_t *config) {
 static Path own_name(const char *theirs) {
     const char *name = theirs + (strstr(theirs, PEFT_PREFIX) == theirs ? strlen(PEFT_PREFIX) : 0);
     const char *inner = strstr(name, PEFT_INNER_LAYER ".");
-    return inner ? path_format("%.*s%s", (int)(inner - name), name, inner + strlen(PEFT_INNER_LAYER))
-                 : path_format("%s", name);
+    return inner
+               ? path_format("%.*s%s", (int)(inner - name), name, inner + strlen(PEFT_INNER_LAYER))
+               : path_format("%s", name);
 }
 
 /* The tensors tell more exactly than the config's patterns what was adapted and trained. */

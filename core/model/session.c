@@ -246,16 +246,17 @@ ThStatus session_read_options(Model *model, void **options, ThError *error) {
 static Session *session_new(Model *model, SessionSetup setup) {
     Session *session = NEW(Session, 1);
     if (session)
-        *session = (Session){.handle = {sizeof(ThSession), setup.arguments, setup.argument_count,
-                                        setup.batch != NULL, begin, run, fetch, keep, write_clip,
-                                        write_array, open_samples, read_samples, sample_origin,
-                                        sample_fact, write_text, batch, log_item, keep_array, new_batch},
-                             .model = model,
-                             .setup = setup,
-                             .results = store_new(&model->device),
-                             .fresh = store_new(&model->device),
-                             .read = batch_new(),
-                             .kept = batch_new()};
+        *session =
+            (Session){.handle = {sizeof(ThSession), setup.arguments, setup.argument_count,
+                                 setup.batch != NULL, begin, run, fetch, keep, write_clip,
+                                 write_array, open_samples, read_samples, sample_origin,
+                                 sample_fact, write_text, batch, log_item, keep_array, new_batch},
+                      .model = model,
+                      .setup = setup,
+                      .results = store_new(&model->device),
+                      .fresh = store_new(&model->device),
+                      .read = batch_new(),
+                      .kept = batch_new()};
     return session;
 }
 

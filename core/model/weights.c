@@ -218,7 +218,8 @@ ThStatus weights_adapt(const Model *model, const TensorFile *file, Fit fit, Adap
     *adaptation =
         (Adaptation){{.starts_training = fit != FIT_WHOLE}, &model->instance, &model->store, ""};
     TH_TRY(adaptation_import(adaptation, file, error));
-    return check(&model->store, (Owner){.adaptation = adaptation}, &adaptation->file, fit != FIT_PARTLY, error);
+    return check(&model->store, (Owner){.adaptation = adaptation}, &adaptation->file,
+                 fit != FIT_PARTLY, error);
 }
 
 static ThStatus load_submodel(const Store *store, Owner owner, ThError *error) {

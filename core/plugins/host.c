@@ -147,10 +147,10 @@ static const ThOption options[] = {
 const ThOptionTable host_options = TH_OPTION_TABLE(Settings, options);
 
 ThStatus host_read_settings(Host *host, ThError *error) {
-    static const char *const sections[] = {"model",      "dataset",  "optimizer", "scheduler",
-                                           "averaging",  "loggers",  "train",     "backend",
-                                           "validation", "parallel", "predict",   "metadata",
-                                           "checkpoint", "log",      "lora", "$schema",   NULL};
+    static const char *const sections[] = {
+        "model",      "dataset", "optimizer",  "scheduler", "averaging", "loggers",
+        "train",      "backend", "validation", "parallel",  "predict",   "metadata",
+        "checkpoint", "log",     "lora",       "$schema",   NULL};
     Settings settings = {0};
     TH_TRY(options_read((Section){&host->config, host->config.root, "", sections}, &host_options,
                         &settings, &host->pool, error));

@@ -227,11 +227,10 @@ static void announce(const Run *run) {
         (long long)trainer->source.order.sample_count, trainer->source.dataset.plugin->name,
         format_bytes(run->budget.peak).text);
     if (lora_is_on(&model->lora))
-        message(TH_INFO, "LoRA of rank %lld, beside %s frozen parameters",
-                (long long)model->lora.rank,
-                format_count(model_parameter_count(model, false) -
-                             model_parameter_count(model, true))
-                    .text);
+        message(
+            TH_INFO, "LoRA of rank %lld, beside %s frozen parameters", (long long)model->lora.rank,
+            format_count(model_parameter_count(model, false) - model_parameter_count(model, true))
+                .text);
     if (trainer->team->size > 1)
         message(TH_INFO, "%s", sharding_describe(&model->sharding).text);
     if (model->narrow && !backend->has_narrow_types)

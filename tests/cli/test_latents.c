@@ -123,15 +123,17 @@ static void bad_samples_are_named_and_replaced(void **state) {
                            read_text("set/annotations.jsonl"))
                    .text);
     const char *causes[] = {
-        "is not a tensor file",      "line 3: there is no text/2.pt", "4.pt has 3 channels",
-        "5.pt has features 7 and 4", "hides every token",             "but has float32 [1,2,8,16]",
+        "is not a tensor file",       "line 3: there is no text/2.pt",
+        "4.pt has 3 channels",        "5.pt has features 7 and 4",
+        "hides every token",          "but has float32 [1,2,8,16]",
         "values that are not finite", "line 13: latents/11.pt is [2,5,8,16], but was listed as"};
     Outcome check = trainhost("data " RUN " --check");
     assert_int_equal(check.status, 2);
     assert_near(printed_number(check, "bad_samples"), TH_COUNT(causes), 0);
     for (int64_t i = 0; i < TH_COUNT(causes); i++)
         assert_contains(check.out, causes[i]);
-    Outcome run = trainhost_ok(RUN " --output run --set train.epochs=1 --set train.max_bad_share=1");
+    Outcome run =
+        trainhost_ok(RUN " --output run --set train.epochs=1 --set train.max_bad_share=1");
     for (int64_t i = 0; i < TH_COUNT(causes); i++)
         assert_contains(run.err, causes[i]);
 }

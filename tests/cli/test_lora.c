@@ -68,7 +68,8 @@ static void gradients_are_those_of_the_merged_weights(void **state) {
 /* On all of a model's linear layers, from its initial weights. */
 static void assert_merges(const char *arguments) {
     const char *run = "--set lora.targets=* --set optimizer.lr=0.03 --set scheduler={} --overwrite";
-    trainhost_ok("%s %s " FP32_BASE "--set train.steps=3 --set seed=5 --output run", arguments, run);
+    trainhost_ok("%s %s " FP32_BASE "--set train.steps=3 --set seed=5 --output run", arguments,
+                 run);
     trainhost_ok("%s --set train.steps=0 --set seed=5 --output base --overwrite", arguments);
     trainhost_ok("weights export run merged.safetensors --format upstream --overwrite");
     double adapted = loss_of(arguments, "run"), base = loss_of(arguments, "base");
@@ -167,8 +168,8 @@ static void adapters_start_another_run_in_either_form(void **state) {
     assert_true(files_equal("a/model.safetensors", "b/model.safetensors"));
     assert_true(csv_value("a/metrics.csv", "loss", 1) < logged("loss", 1));
 
-    trainhost_refuses("set lora.alpha to 8", "%s --output c --set lora.init=peft --set lora.alpha=4",
-                      run);
+    trainhost_refuses("set lora.alpha to 8",
+                      "%s --output c --set lora.init=peft --set lora.alpha=4", run);
     trainhost_refuses("lora.rank make that", "%s --output c --set lora.init=run --set lora.rank=4",
                       run);
     trainhost_refuses("does not say what its base is", "eval " MLP " --weights peft");
@@ -198,7 +199,8 @@ static void mistakes_are_refused(void **state) {
     trainhost_ok(LOOM "--output run");
     for (int64_t i = 0; i < TH_COUNT(cases); i++)
         trainhost_refuses(cases[i][1], LOOM "--output new --set %s", cases[i][0]);
-    trainhost_refuses("PEFT would take the other way round", "weights export run out --format peft");
+    trainhost_refuses("PEFT would take the other way round",
+                      "weights export run out --format peft");
     trainhost_refuses("--format peft writes a folder", "weights export run out.pt --format peft");
 }
 

@@ -15,7 +15,8 @@ static const char *noted(const char *folder, int64_t number, const char *key) {
         at = strchr(at, '\n') + 1;
     json_t *line = json_loads(at, JSON_DISABLE_EOF_CHECK, NULL);
     assert_true(json_is_string(json_object_get(line, key)));
-    const char *text = pool_copy_text(scratch_pool(), json_string_value(json_object_get(line, key)));
+    const char *text =
+        pool_copy_text(scratch_pool(), json_string_value(json_object_get(line, key)));
     json_decref(line);
     return text;
 }
@@ -30,7 +31,8 @@ static double draw_of(const char *folder, int64_t number) {
 
 static void assert_same_dataset(const char *folder) {
     trainhost_ok(PREPARE "--output whole");
-    assert_true(files_equal("whole/annotations.jsonl", path_format("%s/annotations.jsonl", folder).text));
+    assert_true(
+        files_equal("whole/annotations.jsonl", path_format("%s/annotations.jsonl", folder).text));
     for (int64_t i = 0; i < 4; i++)
         assert_true(files_equal(stored("whole", i, "named").text, stored(folder, i, "named").text));
 }
@@ -49,7 +51,8 @@ static void each_sample_gets_its_files_and_a_line(void **state) {
     assert_near(tensor_value(read_tensors("out/shared.pt"), "answer", 0), 42, 0);
 
     trainhost_ok(PREPARE "--output out --set train.precision=bf16");
-    assert_int_equal(read_tensors(stored("out", 2, "bare").text)->fields.items[0].array.dtype, TH_BF16);
+    assert_int_equal(read_tensors(stored("out", 2, "bare").text)->fields.items[0].array.dtype,
+                     TH_BF16);
 }
 
 static void a_stopped_or_killed_job_goes_on(void **state) {
@@ -57,12 +60,15 @@ static void a_stopped_or_killed_job_goes_on(void **state) {
     assert_int_equal(stopped.status, 128 + SIGTERM);
     assert_contains(stopped.err, "stopped after 2 of 4 samples");
     assert_false(path_exists("stopped/annotations.jsonl"));
-    assert_contains(trainhost_ok(PREPARE "--output stopped").err, "2 samples prepared, 2 found ready");
+    assert_contains(trainhost_ok(PREPARE "--output stopped").err,
+                    "2 samples prepared, 2 found ready");
     assert_same_dataset("stopped");
 
-    Outcome killed = trainhost(PREPARE "--output killed --set model.stops_at=2 --set model.signal=9");
+    Outcome killed =
+        trainhost(PREPARE "--output killed --set model.stops_at=2 --set model.signal=9");
     assert_int_equal(killed.status, 128 + SIGKILL);
-    assert_contains(trainhost_ok(PREPARE "--output killed").err, "3 samples prepared, 1 found ready");
+    assert_contains(trainhost_ok(PREPARE "--output killed").err,
+                    "3 samples prepared, 1 found ready");
     assert_same_dataset("killed");
 }
 
@@ -81,7 +87,8 @@ static void only_what_changed_is_done_again(void **state) {
 static void ranks_give_the_files_of_one(void **state) {
     assert_int_equal(trainhost(PREPARE "--output out --ranks 2 --set model.stops_at=2").status,
                      128 + SIGTERM);
-    assert_contains(trainhost_ok(PREPARE "--output out --ranks 3").err, "2 samples prepared, 2 found");
+    assert_contains(trainhost_ok(PREPARE "--output out --ranks 3").err,
+                    "2 samples prepared, 2 found");
     assert_same_dataset("out");
 }
 

@@ -7,7 +7,9 @@
 
 /* A model that is narrower than the default, with its weights under `file_name`. */
 static void publish(const char *file_name) {
-    trainhost_ok(MLP " --output first --overwrite --set model.width=5 --set model.depth=1 --set train.steps=2");
+    trainhost_ok(
+        MLP
+        " --output first --overwrite --set model.width=5 --set model.depth=1 --set train.steps=2");
     write_text("published/config.json", "{\"_class_name\": \"Mlp\", \"width\": 5, \"depth\": 1, "
                                         "\"classes\": null, \"plugin\": \"other\"}");
     trainhost_ok("weights convert first published/%s", file_name);

@@ -9,9 +9,11 @@ typedef struct Case {
     const char *plugin, *name;
 } Case;
 
-static const Case cases[] = {
-    {"t5", "t5-gated"}, {"t5", "t5-relu"}, {"clip", "clip-legacy"}, {"clip", "clip-projection"},
-    {"clip", "clip-whole"}};
+static const Case cases[] = {{"t5", "t5-gated"},
+                             {"t5", "t5-relu"},
+                             {"clip", "clip-legacy"},
+                             {"clip", "clip-projection"},
+                             {"clip", "clip-whole"}};
 static const Case *const t5 = &cases[0], *const clip = &cases[2];
 
 static Path case_file(const Case *c, const char *name) {
@@ -184,8 +186,8 @@ static void damaged_files_of_clip_are_named(void **state) {
 static void bad_prompts_are_refused(void **state) {
     trainhost_refuses("give the prompts", "%s", predict(t5).text);
     trainhost_refuses("prompt 2: it is not valid UTF-8", "%s cat caf\xe9", predict(t5).text);
-    trainhost_refuses("more than max_position_embeddings, 48",
-                      "%s --set predict.max_length=49 cat", predict(clip).text);
+    trainhost_refuses("more than max_position_embeddings, 48", "%s --set predict.max_length=49 cat",
+                      predict(clip).text);
     copy_part(t5, "config.json", 1);
     copy_part(t5, "model.safetensors", 1);
     trainhost_refuses("set model.tokenizer", "%s --set model.pretrained=own cat", predict(t5).text);

@@ -46,7 +46,8 @@ static ThArray first_frames(const ThArray *clips) {
     shape.dims[2] = 1;
     ThArray first = zeros(TH_F32, shape);
     for (int64_t i = 0; i < th_shape_count(&shape); i++)
-        ((float *)first.data)[i] = ((float *)clips->data)[i / pixels * frames * pixels + i % pixels];
+        ((float *)first.data)[i] =
+            ((float *)clips->data)[i / pixels * frames * pixels + i % pixels];
     return first;
 }
 
@@ -132,8 +133,9 @@ static void check_inside_another_model(const char *folder, const char *input, co
     json_t *model = json_object_get(config, "model");
     json_object_del(model, "plugin");
     char *settings = json_dumps(model, 0);
-    json_t *outer = json_pack("{s:{s:s, s:s, s:s, s:s, s:s}}", "model", "plugin", "wrapper", "inner",
-                              "video_vae", "settings", settings, "input", input, "output", output);
+    json_t *outer =
+        json_pack("{s:{s:s, s:s, s:s, s:s, s:s}}", "model", "plugin", "wrapper", "inner",
+                  "video_vae", "settings", settings, "input", input, "output", output);
     assert_int_equal(json_dump_file(outer, "outer.json", 0), 0);
     free(settings);
     json_decref(outer);
@@ -229,7 +231,8 @@ static void what_does_not_fit_is_refused(void **state) {
     trainhost_refuses("needs the decoder", DECODE "--set model.parts=encoder");
     trainhost_refuses("lists 2 blocks", ENCODE "--set model.encoder_spatial_down_sample=true");
     trainhost_refuses("true or false", ENCODE "--set model.encoder_spatial_down_sample=[true,2]");
-    trainhost_refuses("not Up2D", ENCODE "--set 'model.decoder_up_block_types=[\"Up2D\",\"Up2D\"]'");
+    trainhost_refuses("not Up2D",
+                      ENCODE "--set 'model.decoder_up_block_types=[\"Up2D\",\"Up2D\"]'");
     trainhost_refuses("4 is no multiple", ENCODE "--set model.encoder_norm_num_groups=8");
 }
 

@@ -54,8 +54,8 @@ static ThTensor block(ThScope s, ThTensor x, int64_t width) {
 static void forward(const void *self, ThScope s) {
     const Loom *loom = self;
     ThTensor table = weight(s, "tied", TH_SHAPE(ROWS, loom->width));
-    ThTensor x = th_mul(th_normal(s, "x", TH_SHAPE(2, ROWS, loom->width)),
-                        th_mean_all(th_input(s, "x")));
+    ThTensor x =
+        th_mul(th_normal(s, "x", TH_SHAPE(2, ROWS, loom->width)), th_mean_all(th_input(s, "x")));
     x = th_add(x, table);
     for (int64_t i = 0; i < loom->depth; i++)
         x = block(th_block(s, "blocks", i), x, loom->width);

@@ -52,7 +52,8 @@ static void check_samples(const char *folder, const char *arguments) {
     begin_case(folder, arguments);
     trainhost_ok("predict --config %s/run.json --batch %s/batch.safetensors --output case %s",
                  folder, folder, arguments);
-    const Batch *ours = case_tensors("case", "prediction"), *expected = case_tensors(folder, "expected");
+    const Batch *ours = case_tensors("case", "prediction"),
+                *expected = case_tensors(folder, "expected");
     assert_near(relative_error(ours, expected, NULL, predicted_prefix(expected)), 0, 2e-4);
 }
 

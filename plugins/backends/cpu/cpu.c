@@ -150,4 +150,5 @@ static ThStatus launch(void *self, const void *kernel, const ThCall *call, ThErr
 TH_BACKEND_PLUGIN("cpu", Cpu, options, .summary = "Threaded, vectorised float32 kernels",
                   .start = start, .stop = stop, .real = TH_F32, .allocate = allocate,
                   .release = release, .upload = transfer, .download = transfer, .prepare = prepare,
-                  .launch = launch, .accepts = accepts, .describe = describe, .widens_bfloat16 = true)
+                  .launch = launch, .accepts = accepts, .describe = describe,
+                  .widens_bfloat16 = true)

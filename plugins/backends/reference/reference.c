@@ -206,4 +206,5 @@ static const ThOption options[] = {TH_NO_OPTIONS};
 TH_BACKEND_PLUGIN("reference", char, options,
                   .summary = "Plain float64 loops: slow, and the measure of the other back ends",
                   .real = TH_F64, .allocate = allocate, .release = release, .upload = transfer,
-                  .download = transfer, .prepare = prepare, .launch = launch, .widens_bfloat16 = true)
+                  .download = transfer, .prepare = prepare, .launch = launch,
+                  .widens_bfloat16 = true)

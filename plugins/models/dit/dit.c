@@ -88,10 +88,12 @@ static const ThOption options[] = {
     TH_INT(Dit, caption_vocabulary, 2048, "Rows of the table that its words are hashed into",
            .range = "[2, 1e7]"),
     TH_INT(Dit, caption_length, 32, "Words of a caption that count", .range = "[1, 4096]"),
-    TH_PATH(Dit, encoders, NULL,
-            "The published folder with the text encoders and the VAE; by default that of pretrained"),
+    TH_PATH(
+        Dit, encoders, NULL,
+        "The published folder with the text encoders and the VAE; by default that of pretrained"),
     TH_INT(Dit, vae_tile, TH_UNSET,
-           "Pixels to a side of the VAE's tiles, 0 for none; by default as upstream", .range = "[0, 1e6]"),
+           "Pixels to a side of the VAE's tiles, 0 for none; by default as upstream",
+           .range = "[0, 1e6]"),
 };
 
 /* Where batches differ, the dataset's facts tell of its longest clip. */
@@ -257,7 +259,8 @@ TH_MODEL_PLUGIN("dit", Dit, options,
                 .summary = "Video diffusion transformer with pyramidal flow matching",
                 .import_weights = import_weights, .export_weights = export_weights,
                 .export_formats = "diffusers", .start = start, .inputs = inputs,
-                .forward = flow_matching_loss, .predict = predict, .preview = preview, .prepare = prepare,
- .pretrained_parts = "diffusion_transformer_384p|diffusion_transformer_768p|"
-"diffusion_transformer_image",
+                .forward = flow_matching_loss, .predict = predict, .preview = preview,
+                .prepare = prepare,
+                .pretrained_parts = "diffusion_transformer_384p|diffusion_transformer_768p|"
+                                    "diffusion_transformer_image",
                 .predict_options = TH_OPTION_TABLE(Sampling, sampling_options))

@@ -191,17 +191,18 @@ typedef struct Sampling {
 typedef struct Request {
     const Dit *dit;
     const Sampling *settings;
-    ThShape shape;               /* [samples, channels, frames, height, width] */
+    ThShape shape;              /* [samples, channels, frames, height, width] */
     const char *const *prompts; /* a model on text features takes the batch's instead */
-    const char *draws;           /* the scope of the noise */
-    bool has_first_frame; /* the session's "frames" hold unit 0 already */
+    const char *draws;          /* the scope of the noise */
+    bool has_first_frame;       /* the session's "frames" hold unit 0 already */
 } Request;
 
 /* Leaves the session's tensor "frames": normalised, in the plugin's own order. */
 ThStatus sample_clips(const Request *request, ThSession *session, ThError *error);
 
 /* Makes predict.image the session's "frames". It adds to the session's `batch` on the way. */
-ThStatus start_from_image(const Request *request, ThSession *session, ThBatch *batch, ThError *error);
+ThStatus start_from_image(const Request *request, ThSession *session, ThBatch *batch,
+                          ThError *error);
 /* Turns "frames" into "pictures", bytes [samples, frames, height, width, 3]. */
 ThStatus make_pictures(const Request *request, ThSession *session, ThError *error);
 

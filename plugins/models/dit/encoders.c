@@ -111,16 +111,16 @@ ThStatus vae_open(const Dit *dit, const char *part, ThFrozen **vae, ThError *err
     ThName parts = th_name("model.parts=%s", part);
     ThName tile = th_name("predict.tile=%lld", (long long)dit->vae_tile);
     const char *settings[] = {parts.text, dit->vae_tile == TH_UNSET_INT ? NULL : tile.text};
-    return open_part(dit, "video_vae", "causal_video_vae", (ThStrings){TH_COUNT(settings), settings},
-                     vae, error);
+    return open_part(dit, "video_vae", "causal_video_vae",
+                     (ThStrings){TH_COUNT(settings), settings}, vae, error);
 }
 
 ThStatus vae_encode(ThFrozen *vae, ThArray clip, uint64_t key, const char *name, ThBatch *latents,
                     ThError *error) {
     int64_t *sizes = clip.shape.dims;
     sizes[0] -= (sizes[0] - 1) % VAE_SCALE;
-    TH_TRY(th_batch_add_copy(vae->inputs, "video", clip, TH_SHAPE(1, sizes[0], sizes[1], sizes[2], 3),
-                             error));
+    TH_TRY(th_batch_add_copy(vae->inputs, "video", clip,
+                             TH_SHAPE(1, sizes[0], sizes[1], sizes[2], 3), error));
     TH_TRY(vae->predict(vae, error));
     ThArray mean, log_variance;
     TH_TRY(find_result(vae, "mean", &mean, error));
@@ -130,7 +130,8 @@ ThStatus vae_encode(ThFrozen *vae, ThArray clip, uint64_t key, const char *name,
     for (int64_t i = 0, count = th_shape_count(&mean.shape); drawn && i < count; i++) {
         drawn[i] = (float)(means[i] + exp(0.5 * logs[i]) * th_random_normal(key, (uint64_t)i));
         if (!isfinite(drawn[i]))
-            return th_fail(error, "the VAE gave a value that is not finite; its weights may be damaged");
+            return th_fail(error,
+                           "the VAE gave a value that is not finite; its weights may be damaged");
     }
     return drawn ? TH_OK : TH_FAILED;
 }

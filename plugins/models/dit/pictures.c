@@ -8,9 +8,9 @@
 static ThStatus encode_image(const Dit *dit, ThBatch *batch, ThError *error) {
     ThFrozen *vae;
     TH_TRY(vae_open(dit, "encoder", &vae, error));
-    ThStatus status = vae_encode(vae, *th_batch_find(batch, "video"),
-                                 th_random_named(dit->host->seed, "image"), "image_latents", batch,
-                                 error);
+    ThStatus status =
+        vae_encode(vae, *th_batch_find(batch, "video"), th_random_named(dit->host->seed, "image"),
+                   "image_latents", batch, error);
     th_frozen_close(&vae);
     return status;
 }
@@ -19,9 +19,9 @@ ThStatus start_from_image(const Request *request, ThSession *session, ThBatch *b
                           ThError *error) {
     const Dit *dit = request->dit;
     const int64_t *sizes = request->shape.dims;
-    ThName size = th_name("{\"height\": %lld, \"width\": %lld}",
-                          (long long)sizes[3] * pixels_per_latent(dit),
-                          (long long)sizes[4] * pixels_per_latent(dit));
+    ThName size =
+        th_name("{\"height\": %lld, \"width\": %lld}", (long long)sizes[3] * pixels_per_latent(dit),
+                (long long)sizes[4] * pixels_per_latent(dit));
     if (!dit->use_temporal_pyramid)
         return th_refuse(error, "without use_temporal_pyramid, no clip can follow from an image");
     TH_TRY(dit->host->read_sample(dit->host, "images", request->settings->image, size.text, batch,
@@ -32,7 +32,8 @@ ThStatus start_from_image(const Request *request, ThSession *session, ThBatch *b
     ThTensor frame = dit->vision == VISION_PIXELS
                          ? pack_pixels(dit, th_unsqueeze(th_input(s, "video"), 0))
                          : normalise_latents(dit, channels_last(th_input(s, "image_latents")));
-    th_output(s, "frames", th_broadcast(frame, TH_SHAPE(sizes[0], 1, sizes[3], sizes[4], sizes[1])));
+    th_output(s, "frames",
+              th_broadcast(frame, TH_SHAPE(sizes[0], 1, sizes[3], sizes[4], sizes[1])));
     return th_run(session, error);
 }
 

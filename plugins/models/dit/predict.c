@@ -1,5 +1,5 @@
-/* `trainhost predict`: from prompts and perhaps an image to clip files, or from text features to latents; and the
- * samples that are logged during training. */
+/* `trainhost predict`: from prompts and perhaps an image to clip files, or from text features to
+ * latents; and the samples that are logged during training. */
 #include "encoders.h"
 
 enum { MOST_PREVIEWS = 100 };
@@ -24,13 +24,16 @@ const ThOption sampling_options[SAMPLING_OPTIONS] = {
     TH_FLOAT(Sampling, min_guidance_scale, 2, "The least that use_linear_guidance falls to"),
     TH_STRINGS(Sampling, prompts, "[]", "Used when the command line gives none"),
     TH_STRING(Sampling, negative_prompt, "", "What guidance steers away from"),
-    TH_PATH(Sampling, image, NULL, "A picture to be the first frame; it is scaled and cropped to fit"),
+    TH_PATH(Sampling, image, NULL,
+            "A picture to be the first frame; it is scaled and cropped to fit"),
     TH_INT(Sampling, batch_size, 16, "Prompts that are sampled together", .range = SIZE),
     TH_CHOICE(Sampling, format, "auto",
-              "A file for each prompt, by default an MP4 from a VAE and else a GIF; or all as \"video\" in prediction.safetensors",
+              "A file for each prompt, by default an MP4 from a VAE and else a GIF; or all as "
+              "\"video\" in prediction.safetensors",
               .range = "auto|gif|mp4|tensor"),
     TH_INT(Sampling, zoom, 1, "Repeats each pixel this many times each way", .range = "[1, 64]"),
-    TH_FLOAT(Sampling, fps, TH_UNSET, "Frames a second; by default as the training data, else 24 from a VAE and 8 without",
+    TH_FLOAT(Sampling, fps, TH_UNSET,
+             "Frames a second; by default as the training data, else 24 from a VAE and 8 without",
              .range = TH_POSITIVE),
 };
 
@@ -41,8 +44,7 @@ static int64_t given_or(int64_t option, int64_t fallback) {
 /* For one sample. */
 static ThStatus latent_shape(const Dit *dit, const Sampling *settings, ThShape *shape,
                              ThError *error) {
-    int64_t scale = pixels_per_latent(dit),
-            multiple = scale * SIZE_MULTIPLE;
+    int64_t scale = pixels_per_latent(dit), multiple = scale * SIZE_MULTIPLE;
     int64_t trained =
         dit->clip.dims[0] -
         (dit->use_temporal_pyramid ? (dit->clip.dims[0] - 1) % dit->frame_per_unit : 0);
@@ -87,14 +89,16 @@ static void name_file(char *name, size_t size, int64_t number, const char *promp
 
 static double frame_rate(const Request *request) {
     return isnan(request->settings->fps)
-               ? th_fact_number(request->dit->host, "frames_per_second", request->dit->vision == VISION_LATENTS ? 24 : 8)
+               ? th_fact_number(request->dit->host, "frames_per_second",
+                                request->dit->vision == VISION_LATENTS ? 24 : 8)
                : request->settings->fps;
 }
 
 static ThStatus write_files(const Request *request, ThSession *session, int64_t first,
                             ThError *error) {
     int64_t format = request->settings->format;
-    bool is_gif = format == FORMAT_AUTO ? request->dit->vision == VISION_PIXELS : format == FORMAT_GIF;
+    bool is_gif =
+        format == FORMAT_AUTO ? request->dit->vision == VISION_PIXELS : format == FORMAT_GIF;
     ThArray all;
     TH_TRY(th_fetch(session, "pictures", &all, error));
     for (int64_t i = 0; i < all.shape.dims[0]; i++) {
@@ -110,7 +114,8 @@ static ThStatus encode_prompts(const Request *request, TextEncoders *encoders, T
                                ThError *error) {
     static const FeatureNames names[] = {
         {"prompt_embeds", "prompt_attention_mask", "pooled_prompt_embeds"},
-        {"negative_prompt_embeds", "negative_prompt_attention_mask", "negative_pooled_prompt_embeds"}};
+        {"negative_prompt_embeds", "negative_prompt_attention_mask",
+         "negative_pooled_prompt_embeds"}};
     ThStrings prompts[] = {{request->shape.dims[0], request->prompts},
                            {1, &request->settings->negative_prompt}};
     TH_TRY(text_encoders_open(encoders, request->dit, error));
@@ -159,7 +164,8 @@ static ThStatus from_prompts(Request request, ThStrings prompts, ThSession *sess
                    (long long)prompts.count);
         TH_TRY(read_conditions(&request, session, error));
         TH_TRY(sample_clips(&request, session, error));
-        if (dit->vision == VISION_LATENTS && (!uses_vae || request.settings->format == FORMAT_TENSOR))
+        if (dit->vision == VISION_LATENTS &&
+            (!uses_vae || request.settings->format == FORMAT_TENSOR))
             TH_TRY(collect(session, false, first > 0, error));
         if (!as_pictures)
             continue;
@@ -196,8 +202,9 @@ ThStatus predict(const void *self, const void *options, ThSession *session, ThEr
     if (dit->text == TEXT_FEATURES && session->has_batch && !session->argument_count)
         return from_features(request, session, error);
     if (dit->text == TEXT_FEATURES && !encoders_folder(dit).text[0])
-        return th_refuse(error, "this model was trained on text features and cannot read prompts; "
-                                "name its text encoders as model.encoders, or give features with --batch");
+        return th_refuse(error,
+                         "this model was trained on text features and cannot read prompts; "
+                         "name its text encoders as model.encoders, or give features with --batch");
     if (!prompts.count || session->has_batch)
         return th_refuse(error, "this model reads prompts, not --batch: give them after the "
                                 "options, or as predict.prompts");

@@ -38,13 +38,16 @@ static Text encode_prompts(const Request *request, ThScope s, int64_t rows) {
     int64_t count = request->shape.dims[0], *numbers = TH_SCRATCH(s, int64_t, rows);
     const char **captions = TH_SCRATCH(s, const char *, rows);
     bool has_captions = request->dit->text == TEXT_CAPTIONS;
-    bool shares_negative = !has_captions && rows > count && th_dim(th_input(s, "negative_prompt_embeds"), 0) == 1;
+    bool shares_negative =
+        !has_captions && rows > count && th_dim(th_input(s, "negative_prompt_embeds"), 0) == 1;
     for (int64_t i = 0; numbers && captions && i < rows; i++) {
         numbers[i] = shares_negative ? th_min_int(i, count) : i;
-        captions[i] = has_captions && i < count ? request->prompts[i] : request->settings->negative_prompt;
+        captions[i] =
+            has_captions && i < count ? request->prompts[i] : request->settings->negative_prompt;
     }
     return has_captions ? text_from_captions(request->dit, s, captions, rows)
-                        : text_from_features(request->dit, s, rows > count ? "negative_" : NULL, numbers, rows);
+                        : text_from_features(request->dit, s, rows > count ? "negative_" : NULL,
+                                             numbers, rows);
 }
 
 static double guidance_for(const Sampling *settings, int64_t unit) {

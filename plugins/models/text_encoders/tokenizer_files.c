@@ -1,4 +1,5 @@
-/* A tokenizer's folder, as Transformers writes it: its settings, and its added and special tokens. */
+/* A tokenizer's folder, as Transformers writes it: its settings, and its added and special tokens.
+ */
 #include <errno.h>
 #include <unistd.h>
 
@@ -38,7 +39,8 @@ ThStatus read_json_object(const char *folder, const char *name, json_t **object,
 
 int64_t id_from_json(const json_t *value) {
     double id = json_number_value(value);
-    return json_is_number(value) && id >= 0 && id <= INT32_MAX && id == floor(id) ? (int64_t)id : -1;
+    return json_is_number(value) && id >= 0 && id <= INT32_MAX && id == floor(id) ? (int64_t)id
+                                                                                  : -1;
 }
 
 /* ---- Added tokens ---- */
@@ -174,7 +176,8 @@ static ThStatus check_settings(const json_t *config, ThError *error) {
     for (int64_t i = 0; i < TH_COUNT(sides); i++) {
         const char *side = json_string_value(json_object_get(config, sides[i]));
         if (side && strcmp(side, "right") != 0)
-            return th_refuse(error, "%s is \"%s\", but only \"right\" is supported", sides[i], side);
+            return th_refuse(error, "%s is \"%s\", but only \"right\" is supported", sides[i],
+                             side);
     }
     if (json_is_true(json_object_get(config, "split_special_tokens")))
         return th_refuse(error, "split_special_tokens is true, but only false is supported");

@@ -80,8 +80,8 @@ static void store_patch(const Target *target, const Seams *seams, const Patch *p
             float *to = (float *)target->array.data + patch->left +
                         row_start(whole, clip * planes + c, patch->frame, patch->top + row);
             for (int64_t i = 0; i < width; i++)
-                to[i] = (float)th_saturate(from[i * seams->channels + c], target->least,
-                                           target->most);
+                to[i] =
+                    (float)th_saturate(from[i * seams->channels + c], target->least, target->most);
         }
     }
 }
@@ -115,8 +115,12 @@ static ThStatus run_piece(const Sweep *sweep, Piece piece, ThError *error) {
     piece = scaled(piece, sweep->result_scale);
     ThArray frames = th_array_row(&result, 0);
     for (int64_t i = 0; i < piece.frames; i++) {
-        Patch patch = {th_array_row(&frames, i).data, piece.first + i, piece.top, piece.left,
-                       piece.height, piece.width};
+        Patch patch = {th_array_row(&frames, i).data,
+                       piece.first + i,
+                       piece.top,
+                       piece.left,
+                       piece.height,
+                       piece.width};
         seams_blend(&sweep->seams, &patch);
         for (const Target *target = job->targets; target < job->targets + TARGETS; target++)
             if (target->array.data)

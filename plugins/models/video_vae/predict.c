@@ -71,8 +71,10 @@ static ThStatus from_batch(const Request *request, ThError *error) {
     const ThArray *video = th_batch_field(request->session, "video");
     const ThArray *latents = th_batch_field(request->session, "latents");
     if (!video == !latents)
-        return th_refuse(error, "the batch needs either \"video\", to encode, or \"latents\", to "
-                                "decode, but has %s", video ? "both" : "neither");
+        return th_refuse(error,
+                         "the batch needs either \"video\", to encode, or \"latents\", to "
+                         "decode, but has %s",
+                         video ? "both" : "neither");
     Job job;
     Target *first = &job.targets[0], *second = &job.targets[1];
     if (video) {

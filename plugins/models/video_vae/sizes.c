@@ -25,12 +25,11 @@ static ThStatus check_layout(const Half *half, const ThArray *field, ThError *er
     ThShape needed = shape_of(extent_of(field), channels, field->dtype);
     bool is_known = th_dtype_is_float(field->dtype) || (field->dtype == TH_U8 && !half->decodes);
     if (!is_known || !th_shape_equal(&field->shape, &needed))
-        return th_refuse(error,
-                         "\"%s\" is %s %s, but must be %sfloats [clips, %lld, frames, height, width]",
-                         field_name(half), th_dtype_name(field->dtype),
-                         th_shape_text(&field->shape).text,
-                         half->decodes ? "" : "uint8 [clips, frames, height, width, 3] or ",
-                         (long long)channels);
+        return th_refuse(
+            error, "\"%s\" is %s %s, but must be %sfloats [clips, %lld, frames, height, width]",
+            field_name(half), th_dtype_name(field->dtype), th_shape_text(&field->shape).text,
+            half->decodes ? "" : "uint8 [clips, frames, height, width, 3] or ",
+            (long long)channels);
     if (th_shape_count(&needed) == 0)
         return th_refuse(error, "\"%s\" is empty: %s", field_name(half),
                          th_shape_text(&needed).text);

@@ -6,29 +6,29 @@ enum { MOST_BLOCKS = 16, EXAMPLE_FRAMES = 2, EXAMPLE_SIDE = 8 };
 
 #define WIDTHS "[1, 65536]"
 #define KEY(key, field, kind, ...)                                                                 \
-    {.name = (key), .type = TH_OPTION_##kind, .offset = offsetof(VideoVae, field), __VA_ARGS__}
+    { .name = (key), .type = TH_OPTION_##kind, .offset = offsetof(VideoVae, field), __VA_ARGS__ }
 
 /* `way` is "down" or "up". */
 #define HALF_OPTIONS(half, way, picture_side, latent_side, layer_counts)                           \
     KEY(#half "_block_out_channels", half.widths, INTS, .text = "[128, 256, 512, 512]",            \
         .help = "Width of each block, from the pixels' side to the latents'", .range = WIDTHS),    \
-    KEY(#half "_layers_per_block", half.layers, INTS, .text = (layer_counts),                      \
-        .help = "Residual layers of each block, in the order of running", .range = "[1, 64]"),     \
-    KEY(#half "_spatial_" way "_sample", half.resamples_space, FLAGS,                              \
-        .text = "[true, true, true, false]",                                                       \
-        .help = "Which blocks scale the sides " way " by 2"),                                      \
-    KEY(#half "_temporal_" way "_sample", half.resamples_time, FLAGS,                              \
-        .text = "[true, true, true, false]", .help = "Which blocks scale time " way " by 2"),      \
-    KEY(#half "_" way "_block_types", half.block_types, STRINGS,                                   \
-        .help = "If given, upstream's causal 3-D type for each block"),                            \
-    KEY(#half "_norm_num_groups", half.groups, INT, .number = 32,                                  \
-        .help = "Groups of channels in each norm", .range = WIDTHS),                               \
-    KEY(#half "_act_fn", half.activation, CHOICE, .text = "silu",                                  \
-        .help = "Two names of one function", .range = "silu|swish"),                               \
-    KEY(#half "_" picture_side "_channels", half.colours, INT, .number = COLOURS,                  \
-        .help = "Red, green and blue", .range = "[3, 3]"),                                         \
-    KEY(#half "_" latent_side "_channels", half.latent_channels, INT, .number = 16,                \
-        .help = "Channels of the latents", .range = WIDTHS)
+        KEY(#half "_layers_per_block", half.layers, INTS, .text = (layer_counts),                  \
+            .help = "Residual layers of each block, in the order of running", .range = "[1, 64]"), \
+        KEY(#half "_spatial_" way "_sample", half.resamples_space, FLAGS,                          \
+            .text = "[true, true, true, false]",                                                   \
+            .help = "Which blocks scale the sides " way " by 2"),                                  \
+        KEY(#half "_temporal_" way "_sample", half.resamples_time, FLAGS,                          \
+            .text = "[true, true, true, false]", .help = "Which blocks scale time " way " by 2"),  \
+        KEY(#half "_" way "_block_types", half.block_types, STRINGS,                               \
+            .help = "If given, upstream's causal 3-D type for each block"),                        \
+        KEY(#half "_norm_num_groups", half.groups, INT, .number = 32,                              \
+            .help = "Groups of channels in each norm", .range = WIDTHS),                           \
+        KEY(#half "_act_fn", half.activation, CHOICE, .text = "silu",                              \
+            .help = "Two names of one function", .range = "silu|swish"),                           \
+        KEY(#half "_" picture_side "_channels", half.colours, INT, .number = COLOURS,              \
+            .help = "Red, green and blue", .range = "[3, 3]"),                                     \
+        KEY(#half "_" latent_side "_channels", half.latent_channels, INT, .number = 16,            \
+            .help = "Channels of the latents", .range = WIDTHS)
 
 static const ThOption options[] = {
     TH_CHOICE(VideoVae, parts, "both", "Which half is loaded", .range = "both|encoder|decoder"),
@@ -48,18 +48,19 @@ static ThStatus check_blocks(const Half *half, ThError *error) {
     if (half->layers.count != blocks || half->resamples_space.count != blocks ||
         half->resamples_time.count != blocks ||
         (half->block_types.items && half->block_types.count != blocks))
-        return th_refuse(error,
-                         "%s_block_out_channels lists %lld blocks, and so must %s_layers_per_block, "
-                         "%s_spatial_%s_sample, %s_temporal_%s_sample and any %s_%s_block_types",
-                         name, (long long)blocks, name, name, way, name, way, name, way);
+        return th_refuse(
+            error,
+            "%s_block_out_channels lists %lld blocks, and so must %s_layers_per_block, "
+            "%s_spatial_%s_sample, %s_temporal_%s_sample and any %s_%s_block_types",
+            name, (long long)blocks, name, name, way, name, way, name, way);
     for (int64_t i = 0; i < blocks; i++) {
         if (half->block_types.items && strcmp(half->block_types.items[i], type) != 0)
             return th_refuse(error, "%s_%s_block_types: only %s is supported, not %s", name, way,
                              type, half->block_types.items[i]);
         if (half->widths.items[i] % half->groups != 0)
-            return th_refuse(error,
-                             "%s_block_out_channels: %lld is no multiple of %s_norm_num_groups, %lld",
-                             name, (long long)half->widths.items[i], name, (long long)half->groups);
+            return th_refuse(
+                error, "%s_block_out_channels: %lld is no multiple of %s_norm_num_groups, %lld",
+                name, (long long)half->widths.items[i], name, (long long)half->groups);
     }
     return TH_OK;
 }
@@ -106,8 +107,8 @@ static ThStatus import_weights(const void *self, ThWeights *weights, ThError *er
 
 static ThInput example_input(const Half *half) {
     Extent latents = {1, EXAMPLE_FRAMES, EXAMPLE_SIDE, EXAMPLE_SIDE};
-    ThInput input = {.name = field_name(half), .dtype = half->decodes ? TH_F32 : TH_U8,
-                     .optional = true};
+    ThInput input = {
+        .name = field_name(half), .dtype = half->decodes ? TH_F32 : TH_U8, .optional = true};
     input.example = half->decodes ? shape_of(latents, half->latent_channels, TH_F32)
                                   : shape_of(enlarged(latents, half->scale), COLOURS, TH_U8);
     input.help = half->decodes ? "[clips, channels, frames, height, width], to decode"
@@ -156,8 +157,8 @@ static void forward(const void *self, ThScope s) {
         th_output(s, "pixels", pixels);
 }
 
-TH_MODEL_PLUGIN("video_vae", VideoVae, options,
-                .summary = "Pyramid-Flow's causal video VAE, frozen: from clips to latents and back",
-                .start = start, .forward = forward, .inputs = inputs,
-                .import_weights = import_weights, .predict = predict,
-                .predict_options = TH_OPTION_TABLE(PredictOptions, predict_options))
+TH_MODEL_PLUGIN(
+    "video_vae", VideoVae, options,
+    .summary = "Pyramid-Flow's causal video VAE, frozen: from clips to latents and back",
+    .start = start, .forward = forward, .inputs = inputs, .import_weights = import_weights,
+    .predict = predict, .predict_options = TH_OPTION_TABLE(PredictOptions, predict_options))

@@ -1,4 +1,5 @@
-/* Pyramid-Flow's causal video VAE. Graphs hold clips as [clips, frames, height, width, channels]. */
+/* Pyramid-Flow's causal video VAE. Graphs hold clips as [clips, frames, height, width, channels].
+ */
 #ifndef VIDEO_VAE_H
 #define VIDEO_VAE_H
 

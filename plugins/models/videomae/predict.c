@@ -159,7 +159,8 @@ static ThStatus write_pictures(const Job *job, const char *input, int64_t count,
                     format == FORMAT_PNG ? TH_SHAPE(1, dims[1] * dims[2], dims[3], 3)
                                          : TH_SHAPE(dims[1], dims[2], dims[3], 3)};
     for (int64_t i = 0; i < drawn; i++) {
-        ThName name = th_sample_file_name(job->features.shape.dims[0] - count + i, input, endings[format]);
+        ThName name =
+            th_sample_file_name(job->features.shape.dims[0] - count + i, input, endings[format]);
         clip.data = (uint8_t *)all.data + i * (th_array_bytes(&all) / count);
         TH_TRY(th_write_clip(job->session, name.text, &clip, job->options->fps, error));
     }

@@ -11,10 +11,10 @@ static int32_t take_entity(Span *text) {
     static const struct {
         const char *name;
         int32_t code;
-    } named[] = {{"&amp;", '&'},      {"&lt;", '<'},        {"&gt;", '>'},       {"&quot;", '"'},
-                 {"&apos;", '\''},    {"&nbsp;", 0xa0},     {"&copy;", 0xa9},    {"&reg;", 0xae},
-                 {"&ndash;", 0x2013}, {"&mdash;", 0x2014},  {"&lsquo;", 0x2018}, {"&rsquo;", 0x2019},
-                 {"&ldquo;", 0x201c}, {"&rdquo;", 0x201d},  {"&hellip;", 0x2026}};
+    } named[] = {{"&amp;", '&'},      {"&lt;", '<'},       {"&gt;", '>'},       {"&quot;", '"'},
+                 {"&apos;", '\''},    {"&nbsp;", 0xa0},    {"&copy;", 0xa9},    {"&reg;", 0xae},
+                 {"&ndash;", 0x2013}, {"&mdash;", 0x2014}, {"&lsquo;", 0x2018}, {"&rsquo;", 0x2019},
+                 {"&ldquo;", 0x201c}, {"&rdquo;", 0x201d}, {"&hellip;", 0x2026}};
     for (int64_t i = 0; *text->at == '&' && i < TH_COUNT(named); i++)
         if (span_starts_with(*text, named[i].name)) {
             text->at += strlen(named[i].name);
@@ -75,7 +75,8 @@ static void add_fixed_character(Text *fixed, int32_t code) {
     else if (code == 0xfb05) /* a ligature whose long s is kept */
         text_add(fixed, span_of("\u017ft"));
     else if (is_ligature_or_of_other_width(code))
-        text_add_composed(fixed, (Span){bytes, bytes + utf8proc_encode_char(code, (uint8_t *)bytes)},
+        text_add_composed(fixed,
+                          (Span){bytes, bytes + utf8proc_encode_char(code, (uint8_t *)bytes)},
                           UTF8PROC_COMPAT);
     else if (!is_needless_control(code))
         text_add_character(fixed, code);

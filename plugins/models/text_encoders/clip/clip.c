@@ -21,12 +21,14 @@ typedef struct Clip {
 
 /* The sizes have no default here, so that a whole CLIP's "text_config" can give them. */
 static const ThOption options[] = {
-    TH_STRINGS(Clip, architectures, "[\"CLIPTextModel\"]",
-               "CLIPTextModel; or CLIPTextModelWithProjection or CLIPModel, which have a projection",
-               .length = 1),
+    TH_STRINGS(
+        Clip, architectures, "[\"CLIPTextModel\"]",
+        "CLIPTextModel; or CLIPTextModelWithProjection or CLIPModel, which have a projection",
+        .length = 1),
     TH_INT(Clip, vocab_size, TH_UNSET, "Rows of the embedding; by default 49408", .range = SIZE),
     TH_INT(Clip, hidden_size, TH_UNSET, "Width of the features; by default 512", .range = SIZE),
-    TH_INT(Clip, intermediate_size, TH_UNSET, "Width inside an MLP; by default 2048", .range = SIZE),
+    TH_INT(Clip, intermediate_size, TH_UNSET, "Width inside an MLP; by default 2048",
+           .range = SIZE),
     TH_INT(Clip, num_hidden_layers, TH_UNSET, "Number of blocks; by default 12", .range = SIZE),
     TH_INT(Clip, num_attention_heads, TH_UNSET, "Number of heads; by default 8", .range = SIZE),
     TH_INT(Clip, max_position_embeddings, TH_UNSET, "The most tokens; by default 77",
@@ -40,8 +42,9 @@ static const ThOption options[] = {
     TH_FLOAT(Clip, layer_norm_eps, TH_UNSET, "Of the norms; by default 1e-5", .range = TH_POSITIVE),
     TH_PATH(Clip, tokenizer, NULL,
             "The folder with vocab.json and merges.txt; by default the pretrained one"),
-    TH_FLAG(Clip, fix_text, false,
-            "Straightens quotes and the like first, as Transformers 4 does where ftfy is installed"),
+    TH_FLAG(
+        Clip, fix_text, false,
+        "Straightens quotes and the like first, as Transformers 4 does where ftfy is installed"),
 };
 
 static const ThOption predict_options[] = {
@@ -115,7 +118,8 @@ static ThStatus start(void *self, const ThHost *host, ThError *error) {
                          architecture);
     TH_TRY(read_nested_config(clip, host->fact(host, "pretrained"), error));
     if (clip->hidden_size % clip->num_attention_heads != 0)
-        return th_refuse(error, "hidden_size, %lld, must be a multiple of num_attention_heads, %lld",
+        return th_refuse(error,
+                         "hidden_size, %lld, must be a multiple of num_attention_heads, %lld",
                          (long long)clip->hidden_size, (long long)clip->num_attention_heads);
     clip->pairs.fixes_text = clip->fix_text;
     return byte_pairs_open(&clip->pairs, host, clip->tokenizer, error);
@@ -182,9 +186,9 @@ static void encode(const void *self, ThScope root, ThTensor ids, ThTensor paddin
     th_output(root, "last_hidden_state", x);
     th_output(root, "pooler_output", pooled);
     if (clip->has_projection)
-        th_output(root, "text_embeds",
-                  linear_without_bias(th_scope(root, "text_projection"), pooled,
-                                      clip->projection_dim));
+        th_output(
+            root, "text_embeds",
+            linear_without_bias(th_scope(root, "text_projection"), pooled, clip->projection_dim));
 }
 
 static void forward(const void *self, ThScope s) {
@@ -227,7 +231,8 @@ static ThStatus predict(const void *self, const void *settings, ThSession *sessi
                        .encode = encode,
                        .tokenizer = &clip->pairs.tokenizer,
                        .vocab_size = clip->vocab_size,
-                       .max_length = length == TH_UNSET_INT ? clip->max_position_embeddings : length,
+                       .max_length =
+                           length == TH_UNSET_INT ? clip->max_position_embeddings : length,
                        .outputs = outputs};
     return encoder_predict(&encoder, session, error);
 }

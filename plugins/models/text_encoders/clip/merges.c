@@ -1,4 +1,5 @@
-/* The pieces and merges of CLIP's tokenizer, from vocab.json and merges.txt or from tokenizer.json. */
+/* The pieces and merges of CLIP's tokenizer, from vocab.json and merges.txt or from tokenizer.json.
+ */
 #include <trainhost/text.h>
 #include <trainhost/weights.h>
 

@@ -56,7 +56,8 @@ static void stop(void *self) {
 }
 
 /* Half of the buckets are for keys after the query. Of each half, half have one distance each, and
- * the rest grow geometrically. Borders fall on whole distances, so Transformers' float32 matters. */
+ * the rest grow geometrically. Borders fall on whole distances, so Transformers' float32 matters.
+ */
 static int64_t bucket_of(const T5 *t5, int64_t offset) {
     int64_t half = t5->relative_attention_num_buckets / 2, exact = half / 2;
     int64_t first = offset > 0 ? half : 0, distance = llabs(offset);
@@ -107,7 +108,8 @@ static void encode(const void *self, ThScope s, ThTensor ids, ThTensor mask) {
     if (!th_present(mask))
         mask = th_broadcast(th_scalar_as(s, TH_I64, 1), th_shape(ids));
     ThScope stack = th_scope(s, "encoder");
-    ThTensor x = th_embedding(th_scope(s, "shared"), ids, t5->vocab_size, t5->d_model, TH_NORMAL(1));
+    ThTensor x =
+        th_embedding(th_scope(s, "shared"), ids, t5->vocab_size, t5->d_model, TH_NORMAL(1));
     ThTensor bias = encoder_padding_bias(s, mask);
     for (int64_t i = 0; i < t5->num_layers; i++) {
         ThScope block = th_block(stack, "block", i);
