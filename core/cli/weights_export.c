@@ -74,7 +74,7 @@ static void wrap_as_upstream(Export *job, Host *host) {
 }
 
 static ThStatus adapt(Export *job, Host *host, ThError *error) {
-    TH_TRY(weights_read_facts(&job->file, host, error));
+    TH_TRY(weights_read_setup(&job->file, host, error));
     if (!names_model(host))
         return th_refuse(error, "%s does not say which model it is of; give its --config",
                          job->file.input.path);
@@ -87,7 +87,7 @@ static ThStatus adapt(Export *job, Host *host, ThError *error) {
         !(plugin->model.export_weights && is_listed(job->format, plugin->model.export_formats)))
         return th_refuse(error, "the model %s has no layout for --format %s; use --format upstream",
                          plugin->name, job->format);
-    TH_TRY(weights_adapt(&job->model, &job->file, &job->adaptation, error));
+    TH_TRY(weights_adapt(&job->model, &job->file, FIT_WHOLE, &job->adaptation, error));
     if (is_own)
         return TH_OK;
     /* What Hugging Face's libraries look for; ours would describe another layout. */

@@ -1,6 +1,8 @@
 /* The latents dataset: its lists, its buckets, and what it makes of bad files. */
 #include <stdlib.h>
 
+#include <math.h>
+
 #include "formats/tensor_file.h"
 #include "support/latents.h"
 

@@ -1,4 +1,6 @@
 /* MMDiT beyond its reference cases, batches of many shapes, and Diffusers folders. */
+#include <math.h>
+
 #include "support/files.h"
 #include "support/latents.h"
 #include "support/reference.h"

@@ -1,4 +1,6 @@
 /* The t5 and clip plugins against Transformers' tokens and features, and on bad input. */
+#include <math.h>
+
 #include "formats/safetensors.h"
 #include "support/files.h"
 #include "support/reference.h"

@@ -42,7 +42,7 @@ ThStatus start_from_image(const Request *request, ThSession *session, ThBatch *b
 /* Leaves the batch's "decoded". */
 static ThStatus decode_latents(const Dit *dit, ThSession *session, ThFrozen **vae, ThError *error) {
     ThScope s = th_begin(session);
-    th_output(s, "raw", channels_first(restore_latents(dit, th_input(s, "frames"))));
+    th_output(s, "raw", channels_first(denormalise_latents(dit, th_input(s, "frames"))));
     TH_TRY(th_run(session, error));
     ThArray latents, clips;
     TH_TRY(th_fetch(session, "raw", &latents, error));
