@@ -1,7 +1,9 @@
 /* weights export: a model's weights in the layout that another program loads. */
 #include "cli/weights.h"
-#include "model/weights.h"
+#include "lora/assembly.h"
+#include "lora/peft.h"
 #include "support/message.h"
+#include "train/settings.h"
 #include "weights/locate.h"
 #include "weights/sharded.h"
 
@@ -13,8 +15,13 @@ typedef struct Export {
     int64_t shard_bytes;
     TensorFile file;
     Model model;
+    Assembly assembly;
     Adaptation adaptation;
 } Export;
+
+static bool is_format(const Export *job, const char *format) {
+    return !strcmp(job->format, format);
+}
 
 static bool is_listed(const char *word, const char *words) {
     return words && strstr(path_format("|%s|", words).text, path_format("|%s|", word).text);
@@ -26,7 +33,9 @@ static ThStatus read_sharding(Export *job, const Arguments *arguments, ThError *
         return th_refuse(error, "%s exists; add --overwrite to replace it", index.text);
     if (!job->is_folder && argument(arguments, "--shard-bytes"))
         return th_refuse(error, "--shard-bytes needs a library's format, and a folder to write");
-    job->shard_bytes = USUAL_SHARD_BYTES;
+    if (is_format(job, "peft") && argument(arguments, "--shard-bytes"))
+        return th_refuse(error, "PEFT reads no shards; leave out --shard-bytes");
+    job->shard_bytes = is_format(job, "peft") ? INT64_MAX : USUAL_SHARD_BYTES;
     return argument_number(arguments, "--shard-bytes", 1, INT64_MAX, &job->shard_bytes, error);
 }
 
@@ -38,14 +47,22 @@ static ThStatus write_weights(const Export *job, const TensorFile *from, ThError
     return TH_OK;
 }
 
+static const char *name_in_folder(const Export *job) {
+    if (is_format(job, "peft"))
+        return PEFT_WEIGHTS;
+    return is_format(job, "diffusers") ? "diffusion_pytorch_model.safetensors"
+                                       : "model.safetensors";
+}
+
 /* Libraries load a folder, so that is what a name without a known ending means for them. */
 static ThStatus read_destination(Export *job, const Arguments *arguments, ThError *error) {
     const char *out = arguments->inputs.items[1];
-    job->is_folder = strcmp(job->format, "upstream") != 0 &&
+    job->is_folder = !is_format(job, "upstream") &&
                      (path_is_folder(out) || tensor_file_check_ending(out, error) != TH_OK);
-    const char *stem = !strcmp(job->format, "diffusers") ? "diffusion_pytorch_model" : "model";
+    if (is_format(job, "peft") && !job->is_folder)
+        return th_refuse(error, "--format peft writes a folder; name one in place of %s", out);
     job->path =
-        job->is_folder ? path_format("%s/%s.safetensors", out, stem) : path_format("%s", out);
+        job->is_folder ? path_format("%s/%s", out, name_in_folder(job)) : path_format("%s", out);
     if (job->is_folder && path_exists(path_format("%s/metrics.csv", out).text))
         return th_refuse(error, "%s is a run's folder; export to a new one", out);
     TH_TRY(destination_read(&job->to, job->path.text, arguments, error));
@@ -73,21 +90,42 @@ static void wrap_as_upstream(Export *job, Host *host) {
             (Wrapping){plugin->model.upstream_key, plugin->model.upstream_options_key, options};
 }
 
-static ThStatus adapt(Export *job, Host *host, ThError *error) {
+static ThStatus open_model(Export *job, Host *host, ThError *error) {
+    TrainSettings settings = {0};
     TH_TRY(weights_read_setup(&job->file, host, error));
     if (!names_model(host))
         return th_refuse(error, "%s does not say which model it is of; give its --config",
                          job->file.input.path);
+    if (has_adapters(&job->file))
+        TH_TRY(settings_read(host, &settings, error));
     host->device = "reference"; /* nothing is computed */
     json_object_del(host->config.root, "backend");
-    TH_TRY(model_open_like(&job->model, host, (ModelSetup){0}, NULL, error));
+    return model_open_like(&job->model, host, (ModelSetup){.lora = settings.lora}, NULL, error);
+}
+
+static ThStatus merge(Export *job, ThError *error) {
+    TH_TRY(assembly_merge(&job->assembly, &job->model, &job->file, error));
+    if (base_is_at(&job->assembly.base, job->path.text) ||
+        base_is_at(&job->assembly.base, shard_index_path(job->path.text).text))
+        return th_refuse(error, "%s is the base that the adapters need; export to another place",
+                         job->assembly.base.file.input.path);
+    return TH_OK;
+}
+
+static ThStatus adapt(Export *job, Host *host, ThError *error) {
+    TH_TRY(open_model(job, host, error));
+    if (is_format(job, "peft"))
+        return peft_export(&job->model, &job->file, &job->adaptation, error);
     const Plugin *plugin = job->model.instance.plugin;
-    bool is_own = !strcmp(job->format, "upstream");
+    bool is_own = is_format(job, "upstream"), merges = has_adapters(&job->file);
     if (!is_own &&
         !(plugin->model.export_weights && is_listed(job->format, plugin->model.export_formats)))
         return th_refuse(error, "the model %s has no layout for --format %s; use --format upstream",
                          plugin->name, job->format);
-    TH_TRY(weights_adapt(&job->model, &job->file, FIT_WHOLE, &job->adaptation, error));
+    if (merges)
+        TH_TRY(merge(job, error));
+    TH_TRY(weights_adapt(&job->model, merges ? &job->assembly.merged : &job->file, FIT_WHOLE,
+                         &job->adaptation, error));
     if (is_own)
         return TH_OK;
     /* What Hugging Face's libraries look for; ours would describe another layout. */
@@ -120,11 +158,16 @@ static ThStatus export(Export *job, Host *host, const Arguments *arguments, ThEr
     TH_TRY(read_destination(job, arguments, error));
     TH_TRY(weights_open(&job->file, arguments->inputs.items[0], argument(arguments, "--use"),
                         argument(arguments, "--key"), error));
-    bool needs_model = strcmp(job->format, "upstream") != 0 || names_model(host);
+    if (is_format(job, "peft") && !has_adapters(&job->file))
+        return th_refuse(
+            error,
+            "%s has no adapters for --format peft; they come from a run with a section \"lora\"",
+            job->file.input.path);
+    bool needs_model = !is_format(job, "upstream") || names_model(host) || has_adapters(&job->file);
     TH_TRY(weights_read_model(&job->file, host, error));
     if (needs_model)
         TH_TRY(adapt(job, host, error));
-    if (!strcmp(job->format, "upstream"))
+    if (is_format(job, "upstream"))
         wrap_as_upstream(job, host);
     TH_TRY(write_weights(job, needs_model ? &job->adaptation.file : &job->file, error));
     for (int64_t i = 0; i < job->adaptation.attachments.count; i++)
@@ -137,6 +180,7 @@ static ThStatus run(Host *host, const Arguments *arguments, ThError *error) {
     Export job = {.format = argument(arguments, "--format")};
     ThStatus status = export(&job, host, arguments, error);
     adaptation_free(&job.adaptation);
+    assembly_close(&job.assembly);
     model_close(&job.model);
     tensor_file_close(&job.file);
     return status;
@@ -148,7 +192,8 @@ const Command weights_export_command = {
     .inputs = "WEIGHTS OUT",
     .example = "weights export runs/demo model.pt --format upstream --use ema --dtype bfloat16",
     .flags = (const Flag[]){{"--format", "NAME",
-                             "upstream (the model's own state dict), hf, diffusers or peft",
+                             "upstream (the model's own state dict), hf or diffusers, with any "
+                             "adapters merged; or peft",
                              .required = true},
                             {"--under", "KEY", "Puts the state dict under this key, such as model"},
                             {"--shard-bytes", "N",

@@ -15,6 +15,12 @@ const char *base_path(const json_t *identity) {
     return text_at(identity, "path");
 }
 
+bool base_is_at(const Base *base, const char *path) {
+    Path own, other;
+    return base->file.input.path && realpath(base->file.input.path, own.text) &&
+           realpath(path, other.text) && !strcmp(own.text, other.text);
+}
+
 ThStatus base_check_output(const json_t *identity, const char *output, ThError *error) {
     Path base, folder;
     if (!base_path(identity) || !realpath(base_path(identity), base.text) ||

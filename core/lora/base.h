@@ -18,6 +18,8 @@ ThStatus base_open(Base *base, const LoraSettings *settings, const json_t *store
                    ThError *error);
 void base_close(Base *base);
 
+/* Whether the path leads to the open file of the base. */
+bool base_is_at(const Base *base, const char *path);
 /* Of an identity; NULL if it has none. */
 const char *base_path(const json_t *identity);
 /* Refuses a run's folder if the run would replace, prune or hide its own base there. */

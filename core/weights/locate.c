@@ -1,6 +1,7 @@
 #include "weights/locate.h"
 
 #include "checkpoint/manifest.h"
+#include "lora/peft.h"
 #include "support/message.h"
 
 static bool is_average(const char *use) {
@@ -55,7 +56,8 @@ static bool find_whole_or_index(const char *folder, const char *name, Path *foun
 
 static ThStatus find_in_folder(const char *folder, const char *name, Path *found, ThError *error) {
     static const char *const published[] = {"diffusion_pytorch_model.safetensors",
-                                            "pytorch_model.bin", "diffusion_pytorch_model.bin"};
+                                            "pytorch_model.bin", "diffusion_pytorch_model.bin",
+                                            PEFT_WEIGHTS, PEFT_OLDER_WEIGHTS};
     *found = path_format("%s/%s", folder, name);
     if (is_checkpoint(folder))
         return verify_checkpoint(folder, name, &(bool){false}, error);
@@ -93,5 +95,6 @@ ThStatus weights_open(TensorFile *file, const char *path, const char *use, const
         key = "model_avg"; /* icefall's name for it */
     }
     TH_TRY(weights_open_whole(file, path, use, error));
-    return tensor_file_select_weights(file, key, error);
+    TH_TRY(tensor_file_select_weights(file, key, error));
+    return peft_import(file, error);
 }

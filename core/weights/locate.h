@@ -8,7 +8,7 @@
 
 /* `use` is "model", an averager's name or NULL; `key` is as for tensor_file_select_weights. A run's
  * folder means its final weights, or else its newest sound checkpoint. A checkpoint's checksum is
- * verified. Call tensor_file_close whatever the result. */
+ * verified. PEFT's adapters appear as a run's. Call tensor_file_close whatever the result. */
 ThStatus weights_open(TensorFile *file, const char *path, const char *use, const char *key,
                       ThError *error);
 /* The same file, with every tensor that it holds under its full name. */
