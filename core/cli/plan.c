@@ -1,4 +1,5 @@
 #include "cli/command.h"
+#include "cli/plan_frozen.h"
 #include "support/message.h"
 #include "train/budget.h"
 
@@ -111,23 +112,6 @@ static ThStatus report(Trainer *trainer, bool has_data, bool as_json, ThError *e
     return TH_OK;
 }
 
-/* A model that is only for `predict` has no step to plan. */
-static ThStatus report_frozen(const Model *model, bool as_json, ThError *error) {
-    int64_t parameters = model_parameter_count(model, false), bytes = store_bytes(&model->store);
-    if (as_json) {
-        json_t *sizes = json_pack("{s:I, s:i, s:I, s:{s:I}}", "parameters", (json_int_t)parameters,
-                                  "trained_parameters", 0, "blocks", (json_int_t)model->block_count,
-                                  "bytes", part_names[PART_WEIGHTS], (json_int_t)bytes);
-        ThStatus status = sizes ? json_print(sizes, error) : th_out_of_memory(error);
-        json_decref(sizes);
-        return status;
-    }
-    printf("model            %s, which has no loss to train on\n", model->instance.plugin->name);
-    printf("parameters       %lld\n", (long long)parameters);
-    printf("weights          %s\n", format_bytes(bytes).text);
-    return TH_OK;
-}
-
 static ThStatus plan_training(Trainer *trainer, bool has_data, bool as_json, ThError *error) {
     TH_TRY(trainer_open_rest(trainer, has_data, error));
     if (!has_data)
@@ -146,9 +130,13 @@ static ThStatus run(Host *host, const Arguments *arguments, ThError *error) {
     Trainer trainer;
     bool as_json = argument(arguments, "--json") != NULL;
     ThStatus status = trainer_open_model(&trainer, host, &team, has_data, error);
-    if (status == TH_OK)
-        status = model_has_loss(&trainer.model) ? plan_training(&trainer, has_data, as_json, error)
-                                                : report_frozen(&trainer.model, as_json, error);
+    const char *batch = argument(arguments, "--batch");
+    if (status == TH_OK && !model_has_loss(&trainer.model))
+        status = plan_frozen(&trainer, batch, as_json, error);
+    else if (status == TH_OK)
+        status = batch ? th_refuse(error, "--batch is for a model without a loss; this one is "
+                                          "planned on its dataset, so leave it out")
+                       : plan_training(&trainer, has_data, as_json, error);
     trainer_close(&trainer);
     return status;
 }
@@ -157,10 +145,12 @@ const Command plan_command = {
     .name = "plan",
     .summary = "Checks a run and prints its size, work and peak memory, without taking that memory",
     .example = "plan --config examples/dit.json --set train.batch_size=64",
-    .flags = (const Flag[]){{"--json", NULL, "Prints one JSON object"},
-                            {"--ranks", "N",
-                             "Plans one of so many processes, each on a machine of its own"},
-                            {0}},
+    .flags =
+        (const Flag[]){
+            {"--json", NULL, "Prints one JSON object"},
+            {"--ranks", "N", "Plans one of so many processes, each on a machine of its own"},
+            {"--batch", "FILE", "For a model without a loss: plans `predict` on these inputs"},
+            {0}},
     .uses_config = true,
     .loads_no_weights = true,
     .run = run,

@@ -56,7 +56,7 @@ static ThStatus prepare_output(Session *session, ThNamedTensor output, ThError *
     int64_t had = fresh->data ? variable_bytes(fresh) : -1;
     fresh->dtype = th_dtype(output.tensor);
     fresh->shape = th_shape(output.tensor);
-    if (variable_bytes(fresh) != had) {
+    if (variable_bytes(fresh) != had && !session->setup.rehearsal) {
         device_release(device, fresh->data);
         TH_TRY(device_allocate(device, variable_bytes(fresh), &fresh->data, error));
     }
@@ -86,6 +86,15 @@ static ThStatus publish_outputs(Session *session, ThError *error) {
     return TH_OK;
 }
 
+static ThStatus rehearse(Session *session, Rehearsal *most, ThError *error) {
+    Graph *graph = &session->graph;
+    most->result_bytes = th_max_int(most->result_bytes,
+                                    store_bytes(&session->results) + store_bytes(&session->fresh));
+    for (int64_t i = 0; i < graph->outputs.count; i++)
+        store_find(&session->fresh, graph->outputs.items[i].name)->is_written = true;
+    return executor_measure(&session->model->executor, graph, &most->arena_bytes, error);
+}
+
 static ThStatus run(ThSession *handle, ThError *error) {
     Session *session = (Session *)handle;
     Graph *graph = &session->graph;
@@ -95,7 +104,8 @@ static ThStatus run(ThSession *handle, ThError *error) {
     if (status == TH_OK)
         status = session_capture(session, graph, error);
     if (status == TH_OK)
-        status = executor_run(&session->model->executor, graph, error);
+        status = session->setup.rehearsal ? rehearse(session, session->setup.rehearsal, error)
+                                          : executor_run(&session->model->executor, graph, error);
     graph_free(graph);
     *graph = (Graph){0};
     return status == TH_OK ? publish_outputs(session, error) : status;
@@ -110,6 +120,14 @@ static ThStatus describe_result(const Session *session, const char *name, const 
     return TH_OK;
 }
 
+/* Into zeroed memory. */
+static ThStatus read_result(const Session *session, const Variable *result, const ThArray *to,
+                            ThError *error) {
+    if (session->setup.rehearsal)
+        return TH_OK;
+    return variable_read(&session->model->device, result, to->dtype, to->data, error);
+}
+
 static ThStatus fetch(ThSession *handle, const char *name, ThArray *array, ThError *error) {
     Session *session = (Session *)handle;
     const Variable *result;
@@ -117,7 +135,7 @@ static ThStatus fetch(ThSession *handle, const char *name, ThArray *array, ThErr
     memory_free(session->fetched);
     if (!(array->data = session->fetched = NEW(char, th_array_bytes(array))))
         return th_out_of_memory(error);
-    return variable_read(&session->model->device, result, array->dtype, array->data, error);
+    return read_result(session, result, array, error);
 }
 
 static void *keep_array(ThSession *handle, const char *name, ThDtype dtype, ThShape shape,
@@ -132,9 +150,8 @@ static ThStatus keep(ThSession *handle, const char *name, ThError *error) {
     const Variable *result;
     ThArray array;
     TH_TRY(describe_result(session, name, &result, &array, error));
-    void *data = keep_array(handle, name, array.dtype, array.shape, error);
-    return data ? variable_read(&session->model->device, result, array.dtype, data, error)
-                : TH_FAILED;
+    array.data = keep_array(handle, name, array.dtype, array.shape, error);
+    return array.data ? read_result(session, result, &array, error) : TH_FAILED;
 }
 
 static ThStatus output_path(const Session *session, const char *file_name, Path *path,
@@ -284,7 +301,7 @@ ThStatus session_predict(Model *model, const void *options, SessionSetup setup, 
         return th_out_of_memory(error);
     ThStatus status = th_within(
         plugin->name, call(model->instance.self, options, &session->handle, error), error);
-    if (status == TH_OK && session->kept.fields.count)
+    if (status == TH_OK && session->kept.fields.count && !setup.rehearsal)
         status = write_kept(session, error);
     session_close(session);
     return status;

@@ -4,6 +4,12 @@
 
 #include "model/model.h"
 
+/* The most that a session holds on the device, beside the weights. */
+typedef struct Rehearsal {
+    int64_t arena_bytes;
+    int64_t result_bytes; /* of the outputs that stay from one graph to the next */
+} Rehearsal;
+
 typedef struct SessionSetup {
     const Batch *batch; /* or NULL */
     const char *const *arguments;
@@ -14,6 +20,8 @@ typedef struct SessionSetup {
                 double frames_per_second);
     void *context;
     Batch *kept; /* if set, takes what would go to prediction.safetensors */
+    Rehearsal
+        *rehearsal; /* if set, graphs are planned but not run, and all results read as zeros */
 } SessionSetup;
 
 /* Reads the config's "predict" section into a new struct of the model's. */
