@@ -128,21 +128,21 @@ static void bf16_is_near_on_emulated_cuda(void **state) {
 }
 
 static void check_inside_another_model(const char *folder, const char *input, const char *output) {
-    json_t *config;
-    EXPECT_OK(json_read_file(relocated(CASES "/encode/run.json").text, &config, &error));
-    json_t *model = json_object_get(config, "model");
-    json_object_del(model, "plugin");
-    char *settings = json_dumps(model, 0);
+    const char *settings =
+        "{\"encoder_block_out_channels\": [4, 8], \"decoder_block_out_channels\": [4, 8],"
+        "\"encoder_layers_per_block\": [1, 1], \"decoder_layers_per_block\": [1, 2],"
+        "\"encoder_spatial_down_sample\": [true, false], \"encoder_out_channels\": 3,"
+        "\"decoder_spatial_up_sample\": [true, false], \"decoder_in_channels\": 3,"
+        "\"encoder_temporal_down_sample\": [true, true], \"encoder_norm_num_groups\": 2,"
+        "\"decoder_temporal_up_sample\": [true, true], \"decoder_norm_num_groups\": 2}";
     json_t *outer =
         json_pack("{s:{s:s, s:s, s:s, s:s, s:s}}", "model", "plugin", "wrapper", "inner",
                   "video_vae", "settings", settings, "input", input, "output", output);
     assert_int_equal(json_dump_file(outer, "outer.json", 0), 0);
-    free(settings);
     json_decref(outer);
-    json_decref(config);
     write_one("outer.safetensors", "unused", zeros(TH_F32, TH_SHAPE(1)));
     trainhost_ok("predict --config outer.json --weights outer.safetensors --output out "
-                 "--set model.weights=" CASES "/encode/weights.safetensors "
+                 "--set model.weights=" CASES "/model "
                  "--batch " CASES "/%s/batch.safetensors",
                  folder);
     assert_near(error_in(output, path_format("%s/whole", folder).text), 0, 1e-5);
@@ -155,9 +155,46 @@ static void either_half_runs_inside_another_model(void **state) {
 
 static void the_defaults_are_the_published_model(void **state) {
     const char *plan = "plan --plugin video_vae --json --set model.parts=%s";
-    assert_near(printed_number(trainhost_ok(plan, "encoder"), "parameters"), 0, 0);
-    assert_near(printed_number(trainhost_ok(plan, "decoder"), "parameters"), 0, 0);
-    assert_near(printed_number(trainhost_ok(plan, "both"), "parameters"), 0, 0);
+    assert_near(printed_number(trainhost_ok(plan, "encoder"), "parameters"), 109633088, 0);
+    assert_near(printed_number(trainhost_ok(plan, "decoder"), "parameters"), 225768979, 0);
+    assert_near(printed_number(trainhost_ok(plan, "both"), "parameters"), 335402067, 0);
+}
+
+static double planned_peak(const char *field, ThArray input, const char *model) {
+    write_batch(field, input);
+    return printed_number(
+        trainhost_ok("plan --json --batch in.safetensors --set device=cpu %s", model),
+        "peak_bytes");
+}
+
+static void the_published_model_fits_24_gb_at_384p_and_768p(void **state) {
+    const char *published = "--plugin video_vae";
+    for (int64_t zoom = 1; zoom <= 2; zoom++) {
+        ThArray video = zeros(TH_U8, TH_SHAPE(1, 33, 384 * zoom, 640 * zoom, 3));
+        assert_true(planned_peak("video", video, published) < 24e9);
+    }
+    trainhost_refuses("train.memory_limit is",
+                      "plan --batch in.safetensors %s --set train.memory_limit=2GB", published);
+    /* Larger frames only make more tiles. */
+    assert_true(planned_peak("latents", zeros(TH_F32, TH_SHAPE(1, 16, 3, 48, 32)), published) <
+                24e9);
+}
+
+static double planned_peak_of_tiny(bool decodes, int64_t frames, int64_t side,
+                                   const char *arguments) {
+    ThArray input = decodes ? zeros(TH_F32, TH_SHAPE(1, 3, frames, side, side))
+                            : zeros(TH_U8, TH_SHAPE(1, 4 * frames - 3, 2 * side, 2 * side, 3));
+    return planned_peak(decodes ? "latents" : "video", input,
+                        path_format("--config " CASES "/decode/run.json %s", arguments).text);
+}
+
+static void the_device_holds_no_more_of_a_longer_or_wider_clip(void **state) {
+    for (int decodes = 0; decodes <= 1; decodes++) {
+        double peak = planned_peak_of_tiny(decodes, 5, 20, "");
+        assert_near(planned_peak_of_tiny(decodes, 40, 38, ""), peak, 0);
+        assert_true(planned_peak_of_tiny(decodes, 40, 20, "--set predict.chunk_frames=0") >
+                    3 * peak);
+    }
 }
 
 static int64_t peak_of_decoding(int64_t frames, int64_t side, const char *arguments) {
@@ -255,6 +292,8 @@ int main(void) {
         SCRATCH_TEST(bf16_is_near_on_emulated_cuda),
         SCRATCH_TEST(either_half_runs_inside_another_model),
         SCRATCH_TEST(the_defaults_are_the_published_model),
+        SCRATCH_TEST(the_published_model_fits_24_gb_at_384p_and_768p),
+        SCRATCH_TEST(the_device_holds_no_more_of_a_longer_or_wider_clip),
         SCRATCH_TEST(memory_follows_the_piece_and_not_the_clip),
         SCRATCH_TEST(a_file_is_shown_beside_its_reconstruction),
         SCRATCH_TEST(what_does_not_fit_is_refused),

@@ -109,7 +109,7 @@ ThStatus text_encoders_run(const TextEncoders *encoders, const Dit *dit, ThStrin
 
 ThStatus vae_open(const Dit *dit, const char *part, ThFrozen **vae, ThError *error) {
     ThName parts = th_name("model.parts=%s", part);
-    ThName tile = th_name("predict.tile=%lld", (long long)dit->vae_tile);
+    ThName tile = th_name("predict.tile_size=%lld", (long long)dit->vae_tile);
     const char *settings[] = {parts.text, dit->vae_tile == TH_UNSET_INT ? NULL : tile.text};
     return open_part(dit, "video_vae", "causal_video_vae",
                      (ThStrings){TH_COUNT(settings), settings}, vae, error);

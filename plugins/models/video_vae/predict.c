@@ -4,17 +4,20 @@
 enum { FORMAT_MP4, FORMAT_GIF };
 enum { USUAL_FRAME_RATE = 24 };
 /* Upstream's, when it extracts latents and when it generates. Chunks are in latent frames. */
-enum { ENCODER_CHUNK = 2, ENCODER_TILE = 0, DECODER_CHUNK = 1, DECODER_TILE = 256 };
+enum { ENCODER_CHUNK = 2, DECODER_CHUNK = 1, USUAL_TILE = 256 };
+/* Pixels of a frame. With more, the published encoder's chunks do not fit 24 GB without tiles. */
+enum { MOST_UNTILED = 512 * 512 };
 
 const ThOption predict_options[PREDICT_OPTIONS] = {
     TH_INT(PredictOptions, chunk_frames, TH_UNSET,
            "Frames of video that are run together; 0 is all. By default those of 2 latent frames "
            "in encoding, and of 1 in decoding",
            .range = "[0, 1000000]"),
-    TH_INT(PredictOptions, tile_size, TH_UNSET,
-           "Side of the overlapping tiles, in pixels of video; 0 is no tiles. By default 0 in "
-           "encoding, and 256 in decoding",
-           .range = "[0, 1000000]"),
+    TH_INT(
+        PredictOptions, tile_size, TH_UNSET,
+        "Side of the overlapping tiles, in pixels of video; 0 is no tiles. By default 256, but 0 "
+        "in encoding pictures, or clips of up to 512 x 512 pixels",
+        .range = "[0, 1000000]"),
     TH_FLAG(PredictOptions, keep_pixels, false,
             "Decoding also gives \"pixels\", the floats that \"video\" is rounded from"),
     TH_CHOICE(PredictOptions, format, "mp4", "Of reconstructed clips; one frame is a png",
@@ -27,6 +30,11 @@ typedef struct Request {
     ThSession *session;
 } Request;
 
+static int64_t usual_tile_size(const Half *half, Extent input) {
+    bool is_large = input.frames > 1 && input.height * input.width > MOST_UNTILED;
+    return half->decodes || is_large ? USUAL_TILE : 0;
+}
+
 /* All but the targets. */
 static ThStatus plan_job(const Request *request, const Half *half, const ThArray *input, Job *job,
                          ThError *error) {
@@ -36,7 +44,7 @@ static ThStatus plan_job(const Request *request, const Half *half, const ThArray
     if (frames == TH_UNSET_INT)
         frames = (half->decodes ? DECODER_CHUNK : ENCODER_CHUNK) * half->scale.time;
     if (side == TH_UNSET_INT)
-        side = half->decodes ? DECODER_TILE : ENCODER_TILE;
+        side = usual_tile_size(half, extent_of(input));
     if (frames % half->scale.time != 0)
         return th_refuse(error, "predict.chunk_frames is %lld, but must be a multiple of %lld",
                          (long long)frames, (long long)half->scale.time);
