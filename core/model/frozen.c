@@ -39,6 +39,19 @@ static ThStatus configure(Config *config, const ThFrozenSource *source, ThError 
     return config_set_text(config, "model." PRETRAINED_KEY, source->folder, error);
 }
 
+/* Products round them anyway, and T5 XXL then takes 9.5 GB in place of 19. */
+static void hold_matrices_in_bf16(Model *model) {
+    const ThBackend *backend = model->device.backend;
+    if (!backend->has_narrow_types && !backend->widens_bfloat16)
+        return;
+    for (int64_t i = 0; i < model->store.variables.count; i++) {
+        Variable *variable = model->store.variables.items[i];
+        if (variable->role == TH_PARAMETER && variable->declared_dtype == TH_F32 &&
+            variable->shape.rank > 1)
+            variable->dtype = TH_BF16;
+    }
+}
+
 static ThStatus load(Frozen *frozen, Host *parent, const ThFrozenSource *source, ThError *error) {
     Host *host = &frozen->host;
     if (!source->plugin || !source->folder)
@@ -48,6 +61,8 @@ static ThStatus load(Frozen *frozen, Host *parent, const ThFrozenSource *source,
     TH_TRY(pretrained_apply(host, false, error));
     TH_TRY(model_open_like(&frozen->model, host, (ModelSetup){parent->frozen_dtype}, NULL, error));
     TH_TRY(session_read_options(&frozen->model, &frozen->options, error));
+    if (parent->frozen_dtype == TH_BF16)
+        hold_matrices_in_bf16(&frozen->model);
     TH_TRY(model_allocate(&frozen->model, false, error));
     return weights_import_path(&frozen->model, host->services.fact(&host->services, PRETRAINED_KEY),
                                NULL, FIT_WHOLE, error);

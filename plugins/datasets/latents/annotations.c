@@ -61,9 +61,10 @@ static ThStatus read_object(const json_t *object, Entry *entry, ThError *error) 
     if (!entry->latent || !entry->latent[0])
         return th_refuse(error, "expected an object whose \"latent\" is the path of a file; "
                                 "`trainhost prepare` makes those from videos and images");
-    const char *video = json_string_value(member(object, "video"));
-    if (video && video[0])
-        entry->origin = (int64_t)(th_random_named(0, video) >> 1);
+    const char *source =
+        json_string_value(member(object, member(object, "source") ? "source" : "video"));
+    if (source && source[0])
+        entry->origin = (int64_t)(th_random_named(0, source) >> 1);
     return member(object, "shape") ? read_shape(member(object, "shape"), &entry->shape, error)
                                    : TH_OK;
 }

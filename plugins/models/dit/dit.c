@@ -92,7 +92,7 @@ static const ThOption options[] = {
         Dit, encoders, NULL,
         "The published folder with the text encoders and the VAE; by default that of pretrained"),
     TH_INT(Dit, vae_tile, TH_UNSET,
-           "Pixels to a side of the VAE's tiles, 0 for none; by default as upstream",
+           "Pixels to a side of the VAE's tiles, 0 for none; by default 0 to encode and 256 to decode",
            .range = "[0, 1e6]"),
 };
 

@@ -1,6 +1,7 @@
 #include "encoders.h"
 
 #include <trainhost/random.h>
+#include <unistd.h>
 
 ThName encoders_folder(const Dit *dit) {
     const char *own = dit->host->fact(dit->host, "pretrained");
@@ -16,6 +17,10 @@ static ThStatus open_part(const Dit *dit, const char *plugin, const char *part, 
     if (!root.text[0])
         return th_refuse(error, "the text encoders and the VAE are needed: name their folder as "
                                 "model.pretrained, or as model.encoders");
+    if (access(folder.text, F_OK) != 0)
+        return th_refuse(error,
+                         "there is no %s; name the published folder that has %s as model.encoders",
+                         folder.text, part);
     return th_frozen_open(dit->host, (ThFrozenSource){.plugin = plugin, folder.text, settings},
                           model, error);
 }

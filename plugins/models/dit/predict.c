@@ -26,9 +26,10 @@ const ThOption sampling_options[SAMPLING_OPTIONS] = {
     TH_STRING(Sampling, negative_prompt, "", "What guidance steers away from"),
     TH_PATH(Sampling, image, NULL,
             "A picture to be the first frame; it is scaled and cropped to fit"),
-    TH_INT(Sampling, batch_size, 16, "Prompts that are sampled together", .range = SIZE),
+    TH_INT(Sampling, batch_size, TH_UNSET,
+           "Prompts that are sampled together; by default 1 with a VAE, else 16", .range = SIZE),
     TH_CHOICE(Sampling, format, "auto",
-              "A file for each prompt, by default an MP4 from a VAE and else a GIF; or all as "
+              "A file for each prompt, by default an MP4 or a PNG from a VAE and else a GIF; or all as "
               "\"video\" in prediction.safetensors",
               .range = "auto|gif|mp4|tensor"),
     TH_INT(Sampling, zoom, 1, "Repeats each pixel this many times each way", .range = "[1, 64]"),
@@ -94,16 +95,21 @@ static double frame_rate(const Request *request) {
                : request->settings->fps;
 }
 
+static const char *file_ending(const Request *request) {
+    if (request->settings->format != FORMAT_AUTO)
+        return request->settings->format == FORMAT_GIF ? "gif" : "mp4";
+    if (request->dit->vision == VISION_PIXELS)
+        return "gif";
+    return request->shape.dims[2] == 1 ? "png" : "mp4";
+}
+
 static ThStatus write_files(const Request *request, ThSession *session, int64_t first,
                             ThError *error) {
-    int64_t format = request->settings->format;
-    bool is_gif =
-        format == FORMAT_AUTO ? request->dit->vision == VISION_PIXELS : format == FORMAT_GIF;
     ThArray all;
     TH_TRY(th_fetch(session, "pictures", &all, error));
     for (int64_t i = 0; i < all.shape.dims[0]; i++) {
         char name[96];
-        name_file(name, sizeof name, first + i, request->prompts[i], is_gif ? "gif" : "mp4");
+        name_file(name, sizeof name, first + i, request->prompts[i], file_ending(request));
         ThArray clip = th_array_row(&all, i);
         TH_TRY(th_write_clip(session, name, &clip, frame_rate(request), error));
     }
@@ -150,6 +156,7 @@ static ThStatus from_prompts(Request request, ThStrings prompts, ThSession *sess
     const Dit *dit = request.dit;
     bool uses_vae = dit->vision == VISION_LATENTS && encoders_folder(dit).text[0];
     bool as_pictures = uses_vae || dit->vision == VISION_PIXELS;
+    int64_t batch_size = given_or(request.settings->batch_size, uses_vae ? 1 : 16);
     char draws[32];
     request.draws = draws;
     request.has_first_frame = request.settings->image != NULL;
@@ -157,7 +164,7 @@ static ThStatus from_prompts(Request request, ThStrings prompts, ThSession *sess
         TH_TRY(try_decoder(dit, error));
     for (int64_t first = 0; first < prompts.count; first += request.shape.dims[0]) {
         snprintf(draws, sizeof draws, "prompt%lld", (long long)first);
-        request.shape.dims[0] = th_min_int(request.settings->batch_size, prompts.count - first);
+        request.shape.dims[0] = th_min_int(batch_size, prompts.count - first);
         request.prompts = prompts.items + first;
         th_message(dit->host, TH_PROGRESS, "sampling clips %lld to %lld of %lld",
                    (long long)first + 1, (long long)first + request.shape.dims[0],

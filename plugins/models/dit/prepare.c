@@ -9,6 +9,7 @@ typedef struct Preparer {
     ThPreparation *job;
     TextEncoders text;
     ThFrozen *vae;
+    int64_t without_caption;
 } Preparer;
 
 static ThStatus encode_caption(const Preparer *preparer, const char *caption, ThError *error) {
@@ -41,11 +42,12 @@ static ThStatus store_latents(const Preparer *preparer, ThArray video, ThError *
     return job->note_shape(job, "shape", shape, error);
 }
 
-static ThStatus prepare_sample(const Preparer *preparer, ThError *error) {
+static ThStatus prepare_sample(Preparer *preparer, ThError *error) {
     ThPreparation *job = preparer->job;
     const ThArray *video = th_batch_find(job->sample, "video"),
                   *text = th_batch_find(job->sample, "text");
     TH_TRY(check_sample(video, text, error));
+    preparer->without_caption += *(const char *)text->data == 0;
     TH_TRY(job->note_text(job, "text", text->data, error));
     TH_TRY(encode_caption(preparer, text->data, error));
     TH_TRY(job->store(job, "text_fea", "text", error));
@@ -61,6 +63,11 @@ static ThStatus prepare_all(Preparer *preparer, ThError *error) {
         TH_TRY(prepare_sample(preparer, error));
         TH_TRY(job->next(job, error));
     }
+    if (preparer->without_caption)
+        th_message(preparer->dit->host, TH_WARNING,
+                   "%lld samples have no caption, and will train with the empty prompt; that of "
+                   "a.mp4 goes in a.txt, or in a manifest",
+                   (long long)preparer->without_caption);
     TH_TRY(encode_caption(preparer, "", error));
     return job->store_shared(job, "empty_prompt.pt", error);
 }

@@ -106,6 +106,9 @@ static ThStatus run_stage(const Request *request, ThSession *session, Position a
 ThStatus sample_clips(const Request *request, ThSession *session, ThError *error) {
     int64_t units = units_in(request->dit, request->shape.dims[2]);
     for (int64_t unit = request->has_first_frame ? 1 : 0; unit < units; unit++) {
+        if (request->dit->vision == VISION_LATENTS) /* at those sizes a clip takes minutes */
+            th_message(request->dit->host, TH_PROGRESS, "sampling unit %lld of %lld",
+                       (long long)unit + 1, (long long)units);
         for (int64_t stage = 0; stage < STAGES; stage++)
             TH_TRY(run_stage(request, session, (Position){unit, stage}, error));
         ThScope s = th_begin(session);
