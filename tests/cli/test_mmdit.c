@@ -102,7 +102,7 @@ static void a_folder_holds_the_whole_model(void **state) {
     assert_true(path_exists("folder/" WEIGHTS ".safetensors"));
     assert_folder_passes("flux-video", "");
 
-    export_case("mmdit-video", "mmdit-video", "--overwrite --shard-bytes 50000");
+    export_case("mmdit-video", "mmdit-video", "--overwrite --shard-bytes 40000");
     assert_contains(read_text("folder/" WEIGHTS ".safetensors.index.json"),
                     WEIGHTS "-00003-of-00003.safetensors");
     assert_false(path_exists("folder/" WEIGHTS ".safetensors"));
@@ -110,7 +110,7 @@ static void a_folder_holds_the_whole_model(void **state) {
 }
 
 static void an_export_leaves_no_old_shards(void **state) {
-    export_case("mmdit-video", "mmdit-video", "--shard-bytes 50000");
+    export_case("mmdit-video", "mmdit-video", "--shard-bytes 40000");
     trainhost_refuses("add --overwrite", "weights export folder folder --format diffusers");
     export_case("mmdit-video", "mmdit-video", "--overwrite --dtype bf16");
     FolderListing listing;

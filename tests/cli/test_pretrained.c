@@ -3,13 +3,12 @@
 #include "support/files.h"
 #include "support/runs.h"
 
-#define FROM_FOLDER MLP " --set model.pretrained=published "
+#define SHORT MLP " --set dataset.count=32 --set train.steps=2"
+#define FROM_FOLDER SHORT " --set model.pretrained=published "
 
 /* A model that is narrower than the default, with its weights under `file_name`. */
 static void publish(const char *file_name) {
-    trainhost_ok(
-        MLP
-        " --output first --overwrite --set model.width=5 --set model.depth=1 --set train.steps=2");
+    trainhost_ok(SHORT " --output first --overwrite --set model.width=5 --set model.depth=1");
     write_text("published/config.json", "{\"_class_name\": \"Mlp\", \"width\": 5, \"depth\": 1, "
                                         "\"classes\": null, \"plugin\": \"other\"}");
     trainhost_ok("weights convert first published/%s", file_name);
@@ -29,13 +28,13 @@ static void the_folder_gives_sizes_and_weights(void **state) {
 static void the_config_comes_first(void **state) {
     publish("model.safetensors");
     trainhost_refuses("does not fit the model as configured", FROM_FOLDER "--set model.width=6");
-    trainhost_ok(MLP " --output other --set model.width=6 --set model.depth=1 --set train.steps=1");
+    trainhost_ok(SHORT " --output other --set model.width=6 --set model.depth=1");
     trainhost_ok("eval " FROM_FOLDER "--set model.width=6 --set train.init=other");
 }
 
 static void a_run_outlives_the_folder(void **state) {
     publish("model.safetensors");
-    trainhost_ok(FROM_FOLDER "--output run --set train.steps=2");
+    trainhost_ok(FROM_FOLDER "--output run");
     EXPECT_OK(file_remove("published", &error));
     trainhost_ok("--config run/config.json --set train.steps=3");
     assert_true(logged("loss", 3) > 0);

@@ -20,12 +20,21 @@ static void forward(const void *self, ThScope s) {
     (void)s;
 }
 
+/* The host leaves signals to a thread of their own, which would hear of it at some later time. */
+static void hear_now(int number) {
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, number);
+    sigprocmask(SIG_UNBLOCK, &only, NULL);
+    raise(number);
+}
+
 static ThStatus prepare_sample(const Canner *canner, ThPreparation *job, ThError *error) {
     ThArray x = *th_batch_find(job->sample, "x");
     TH_TRY(th_batch_add_copy(job->tensors, "", x, x.shape, error));
     TH_TRY(job->store(job, "bare", "bare", error));
     if (*(const float *)x.data == canner->stops_at)
-        raise((int)canner->signal);
+        hear_now((int)canner->signal);
     TH_TRY(th_batch_add_int(job->tensors, "draw", th_random_below(job->key, 0, 1 << 30), error));
     TH_TRY(job->store(job, "named", "named", error));
     TH_TRY(job->note_text(job, "text", th_name("\"%g\"\n", *(const float *)x.data).text, error));
