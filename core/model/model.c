@@ -2,6 +2,7 @@
 
 #include "lora/adapters.h"
 #include "model/inputs.h"
+#include "model/packing.h"
 #include "model/session.h"
 #include "model/weights.h"
 
@@ -69,6 +70,8 @@ static ThStatus declare_pass(Model *model, const Batch *batch, bool training, Th
     ThStatus status = model_record(model, &graph, setup, error);
     if (status == TH_OK)
         status = meters_declare(&model->meters, &graph, error);
+    if (status == TH_OK && !training && !model_has_loss(model))
+        pack_linear_weights(&graph);
     model->block_count = th_max_int(model->block_count, graph.blocks.count);
     graph_free(&graph);
     return status;
