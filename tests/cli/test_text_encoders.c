@@ -83,9 +83,9 @@ static void write_batch(TensorToWrite *tensors, int64_t count) {
 }
 
 static void ids_may_be_given_with_any_mask(void **state) {
-    for (const Case *const *c = (const Case *[]){t5, clip, NULL}; *c; c++) {
-        trainhost_ok("%s --batch %s", predict(*c).text, case_file(*c, "ids.safetensors").text);
-        assert_near(compare(*c, "expected-of-ids.safetensors"), 0, 1e-5);
+    for (const Case *c = cases; c < cases + TH_COUNT(cases); c++) {
+        trainhost_ok("%s --batch %s", predict(c).text, case_file(c, "ids.safetensors").text);
+        assert_near(compare(c, "expected-of-ids.safetensors"), 0, 1e-5);
     }
 }
 
@@ -115,12 +115,28 @@ static double planned_parameters(const char *model) {
     return printed_number(trainhost_ok("plan --json --set 'model={%s}'", model), "parameters");
 }
 
+#define T5_XXL                                                                                     \
+    "\"plugin\": \"t5\", \"d_model\": 4096, \"d_ff\": 10240, \"num_layers\": 24, "                 \
+    "\"num_heads\": 64, \"feed_forward_proj\": \"gated-gelu\""
+
+static double planned_peak_of_t5_xxl(const char *precision) {
+    return printed_number(trainhost_ok("plan --json --batch in.safetensors --set 'model={%s}' "
+                                       "--set train.precision=%s",
+                                       T5_XXL, precision),
+                          "peak_bytes");
+}
+
+static void t5_xxl_fits_24_gb_and_in_bf16_half_of_it(void **state) {
+    static int64_t ids[16][128];
+    require_plugin("t5");
+    write_batch(&(TensorToWrite){"input_ids", {ids, TH_I64, TH_SHAPE(16, 128)}}, 1);
+    assert_in_range(planned_peak_of_t5_xxl("fp32"), 19e9, 20e9);
+    assert_in_range(planned_peak_of_t5_xxl("bf16"), 9.5e9, 11e9);
+}
+
 static void plan_counts_the_published_sizes(void **state) {
     require_plugin("t5");
-    assert_near(planned_parameters("\"plugin\": \"t5\", \"d_model\": 4096, \"d_ff\": 10240, "
-                                   "\"num_layers\": 24, \"num_heads\": 64, "
-                                   "\"feed_forward_proj\": \"gated-gelu\""),
-                4762310656, 0);
+    assert_near(planned_parameters(T5_XXL), 4762310656, 0);
     assert_near(planned_parameters("\"plugin\": \"clip\", \"hidden_size\": 768, "
                                    "\"intermediate_size\": 3072, \"num_attention_heads\": 12"),
                 123060480, 0);
@@ -157,16 +173,26 @@ static void damaged_files_of_t5_are_named(void **state) {
     write_text("own/tokenizer.json", "{\"model\": {\"vocab\": [[\"a\", 0]]}, \"normalizer\": "
                                      "{\"precompiled_charsmap\": \"/////wAA\"}}");
     refuses_own_tokenizer(t5, "rules for normalising text are damaged");
-    EXPECT_OK(file_remove("own", &error));
+    write_text("own/tokenizer.json", "{\"model\": {\"vocab\": [[\"a\", 0]]}, \"normalizer\": "
+                                     "{\"precompiled_charsmap\": \"?\"}}");
+    refuses_own_tokenizer(t5, "precompiled_charsmap is not base64");
+    write_text("own/tokenizer.json", "{\"model\": {\"vocab\": [[\"a\", 0], [\"\", 0]]}}");
+    refuses_own_tokenizer(t5, "tokenizer.json: piece 1 is damaged");
+    EXPECT_OK(file_remove("own/tokenizer.json", &error));
+    write_text("own/spiece.model", "version 1 of a pointer to a large file\n");
+    refuses_own_tokenizer(t5, "is no SentencePiece model");
     for (int quarters = 0; quarters < 4; quarters++) {
         copy_part(t5, "spiece.model", quarters / 4.0);
-        refuses_own_tokenizer(t5, "own: spiece.model: it ");
+        refuses_own_tokenizer(t5, quarters ? "own: spiece.model: it is cut short"
+                                           : "the file is empty");
     }
     copy_part(t5, "spiece.model", 1);
     write_text("own/tokenizer_config.json", "{\"pad_token\": \"[PAD]\"}");
     refuses_own_tokenizer(t5, "pad_token: the token \"[PAD]\" is not in the vocabulary");
     write_text("own/tokenizer_config.json", "{\"padding_side\": \"left\"}");
     refuses_own_tokenizer(t5, "padding_side is \"left\"");
+    write_text("own/tokenizer_config.json", "{\"added_tokens_decoder\": []}");
+    refuses_own_tokenizer(t5, "tokenizer_config.json: added_tokens_decoder must be an object");
 }
 
 static void damaged_files_of_clip_are_named(void **state) {
@@ -183,6 +209,26 @@ static void damaged_files_of_clip_are_named(void **state) {
     write_text("own/merges.txt", "#version: 0.2\n");
     assert_contains(trainhost_ok("%s --set model.tokenizer=own cat", predict(clip).text).err,
                     "merges.txt has 0 merges");
+}
+
+static void damaged_configs_are_named(void **state) {
+    const struct {
+        const Case *model;
+        const char *config, *cause;
+    } faults[] = {
+        {t5, "{\"model_type\": \"umt5\"}", "config.json: model_type"},
+        {t5, "{\"relative_attention_max_distance\": 8}", "must be above a quarter"},
+        {clip, "{\"hidden_size\": 9}", "must be a multiple of num_attention_heads"},
+        {clip, "{\"text_config\": 1}", "text_config: expected an object"},
+        {clip, "{\"text_config\": {\"hidden_act\": 1}}", "hidden_act must be quick_gelu or gelu"},
+        {clip, "{\"text_config\": {\"num_hidden_layers\": 2000000000}}",
+         "num_hidden_layers must be a whole number in [1, 1000]"}};
+    for (int64_t i = 0; i < TH_COUNT(faults); i++) {
+        copy_part(faults[i].model, "model.safetensors", 1);
+        write_text("own/config.json", faults[i].config);
+        trainhost_refuses(faults[i].cause, "%s --set model.pretrained=own cat",
+                          predict(faults[i].model).text);
+    }
 }
 
 static void bad_prompts_are_refused(void **state) {
@@ -221,6 +267,8 @@ int main(void) {
         SCRATCH_TEST(prompts_may_be_on_the_command_line),
         SCRATCH_TEST(fixed_text_gives_the_tokens_of_transformers_4),
         SCRATCH_TEST(plan_counts_the_published_sizes),
+        SCRATCH_TEST(t5_xxl_fits_24_gb_and_in_bf16_half_of_it),
+        SCRATCH_TEST(damaged_configs_are_named),
         SCRATCH_TEST(damaged_files_of_t5_are_named),
         SCRATCH_TEST(damaged_files_of_clip_are_named),
         SCRATCH_TEST(bad_prompts_are_refused),

@@ -7,8 +7,10 @@
 
 #include "tokenizer.h"
 
+enum { MOST_SIZE = 16777216, MOST_LAYERS = 1000, MOST_LENGTH = 8192 };
 #define SIZE "[1, 16777216]"
-#define LENGTH "[2, 65536]"
+#define LAYERS "[1, 1000]"
+#define LENGTH "[2, 8192]"
 
 typedef struct Prediction {
     int64_t max_length;

@@ -1,6 +1,5 @@
-/* A tokenizer's folder, as Transformers writes it: its settings, and its added and special tokens.
- */
-#include <errno.h>
+/* A tokenizer's folder, as Transformers writes it: settings, and added and special tokens. */
+#include <trainhost/location.h>
 #include <unistd.h>
 
 #include "tokenizer.h"
@@ -25,8 +24,11 @@ ThStatus read_json_object(const char *folder, const char *name, json_t **object,
     char *path = th_text_format("%s/%s", folder, name);
     if (!path)
         return th_out_of_memory(error);
-    *object = json_load_file(path, JSON_DECODE_INT_AS_REAL, &problem);
+    ThStatus status = th_location_measure(&(ThLocation){path}, &(int64_t){0}, error);
+    if (status == TH_OK)
+        *object = json_load_file(path, JSON_DECODE_INT_AS_REAL, &problem);
     free(path);
+    TH_TRY(th_within(name, status, error));
     if (!*object && json_error_code(&problem) == json_error_cannot_open_file)
         return th_refuse(error, "%s", problem.text);
     if (!*object)
@@ -112,6 +114,8 @@ static ThStatus add_named_ids(Tokenizer *tokenizer, json_t *ids, ThError *error)
     const char *content;
     json_t *id;
     json_object_foreach(ids, content, id) {
+        if (id_from_json(id) < 0)
+            return th_refuse(error, "the token \"%s\" has no id; fetch the file again", content);
         TH_TRY(tokenizer_add_token(tokenizer, content, id_from_json(id), true, error));
     }
     return TH_OK;
@@ -171,9 +175,22 @@ static ThStatus normalise_added_tokens(Tokenizer *tokenizer, ThError *error) {
 
 /* ---- The folder ---- */
 
+/* Jansson reads a value of another type as empty, which would drop tokens without a word. */
+static ThStatus check_type(const json_t *object, const char *key, json_type type, ThError *error) {
+    static const char *const names[] = {
+        [JSON_OBJECT] = "an object", [JSON_ARRAY] = "a list", [JSON_STRING] = "a string"};
+    const json_t *value = json_object_get(object, key);
+    if (value && !json_is_null(value) && json_typeof(value) != type)
+        return th_refuse(error, "%s must be %s; fetch the file again", key, names[type]);
+    return TH_OK;
+}
+
 static ThStatus check_settings(const json_t *config, ThError *error) {
+    TH_TRY(check_type(config, "added_tokens_decoder", JSON_OBJECT, error));
+    TH_TRY(check_type(config, "additional_special_tokens", JSON_ARRAY, error));
     static const char *const sides[] = {"padding_side", "truncation_side"};
     for (int64_t i = 0; i < TH_COUNT(sides); i++) {
+        TH_TRY(check_type(config, sides[i], JSON_STRING, error));
         const char *side = json_string_value(json_object_get(config, sides[i]));
         if (side && strcmp(side, "right") != 0)
             return th_refuse(error, "%s is \"%s\", but only \"right\" is supported", sides[i],
@@ -190,13 +207,14 @@ static ThStatus read_files(Tokenizer *tokenizer, TokenizerFiles *files, ThError 
         return th_out_of_memory(error);
     TH_TRY(th_within(CONFIG, check_settings(files->config, error), error));
     TH_TRY(read_json_object(files->folder, WHOLE, &files->whole, error));
+    TH_TRY(th_within(WHOLE, check_type(files->whole, "added_tokens", JSON_ARRAY, error), error));
 
     json_t *decoder = json_object_get(files->config, "added_tokens_decoder");
     const json_t *listed = json_object_get(files->whole, "added_tokens");
     TH_TRY(tokenizer->speller->read(tokenizer, files, error));
     TH_TRY(th_within(CONFIG, add_numbered_entries(tokenizer, decoder, error), error));
     TH_TRY(th_within(WHOLE, add_listed_entries(tokenizer, listed, error), error));
-    if (!decoder)
+    if (!json_is_object(decoder))
         TH_TRY(read_older_files(tokenizer, files, error));
     TH_TRY(add_special_tokens(tokenizer, files->config, error));
     return normalise_added_tokens(tokenizer, error);

@@ -5,7 +5,7 @@
 #include <trainhost/heap.h>
 #include <utf8proc.h>
 
-/* A stretch of valid UTF-8 that belongs to someone else. */
+/* A stretch of bytes that belongs to someone else; valid UTF-8 unless said otherwise. */
 typedef struct Span {
     const char *at, *end;
 } Span;

@@ -29,14 +29,14 @@ static const ThOption options[] = {
     TH_INT(Clip, hidden_size, TH_UNSET, "Width of the features; by default 512", .range = SIZE),
     TH_INT(Clip, intermediate_size, TH_UNSET, "Width inside an MLP; by default 2048",
            .range = SIZE),
-    TH_INT(Clip, num_hidden_layers, TH_UNSET, "Number of blocks; by default 12", .range = SIZE),
+    TH_INT(Clip, num_hidden_layers, TH_UNSET, "Number of blocks; by default 12", .range = LAYERS),
     TH_INT(Clip, num_attention_heads, TH_UNSET, "Number of heads; by default 8", .range = SIZE),
     TH_INT(Clip, max_position_embeddings, TH_UNSET, "The most tokens; by default 77",
            .range = LENGTH),
     TH_INT(Clip, projection_dim, 512, "Width of text_embeds", .range = SIZE),
     TH_INT(Clip, eos_token_id, TH_UNSET,
            "Pools at the first such id, or if 2 at the highest; by default 49407",
-           .range = TH_NON_NEGATIVE),
+           .range = "[0, 16777216]"),
     TH_CHOICE(Clip, hidden_act, "auto", "The activation; by default quick_gelu",
               .range = "auto|quick_gelu|gelu"),
     TH_FLOAT(Clip, layer_norm_eps, TH_UNSET, "Of the norms; by default 1e-5", .range = TH_POSITIVE),
@@ -58,21 +58,21 @@ static const ThOption predict_options[] = {
 static ThStatus settle_sizes(Clip *clip, const json_t *nested, ThError *error) {
     const struct {
         const char *key;
-        int64_t *value, usual, least;
-    } sizes[] = {{"vocab_size", &clip->vocab_size, 49408, 1},
-                 {"hidden_size", &clip->hidden_size, 512, 1},
-                 {"intermediate_size", &clip->intermediate_size, 2048, 1},
-                 {"num_hidden_layers", &clip->num_hidden_layers, 12, 1},
-                 {"num_attention_heads", &clip->num_attention_heads, 8, 1},
-                 {"max_position_embeddings", &clip->max_position_embeddings, 77, 2},
-                 {"eos_token_id", &clip->eos_token_id, 49407, 0}};
+        int64_t *value, usual, least, most;
+    } sizes[] = {{"vocab_size", &clip->vocab_size, 49408, 1, MOST_SIZE},
+                 {"hidden_size", &clip->hidden_size, 512, 1, MOST_SIZE},
+                 {"intermediate_size", &clip->intermediate_size, 2048, 1, MOST_SIZE},
+                 {"num_hidden_layers", &clip->num_hidden_layers, 12, 1, MOST_LAYERS},
+                 {"num_attention_heads", &clip->num_attention_heads, 8, 1, MOST_SIZE},
+                 {"max_position_embeddings", &clip->max_position_embeddings, 77, 2, MOST_LENGTH},
+                 {"eos_token_id", &clip->eos_token_id, 49407, 0, MOST_SIZE}};
     for (int64_t i = 0; i < TH_COUNT(sizes); i++) {
         const json_t *given = json_object_get(nested, sizes[i].key);
         if (*sizes[i].value == TH_UNSET_INT)
             *sizes[i].value = given && !json_is_null(given) ? id_from_json(given) : sizes[i].usual;
-        if (*sizes[i].value < sizes[i].least)
-            return th_refuse(error, "%s must be a whole number, at least %lld", sizes[i].key,
-                             (long long)sizes[i].least);
+        if (*sizes[i].value < sizes[i].least || *sizes[i].value > sizes[i].most)
+            return th_refuse(error, "%s must be a whole number in [%lld, %lld]", sizes[i].key,
+                             (long long)sizes[i].least, (long long)sizes[i].most);
     }
     return TH_OK;
 }
@@ -80,13 +80,16 @@ static ThStatus settle_sizes(Clip *clip, const json_t *nested, ThError *error) {
 /* Gives each option that was left out its value in `nested`, or else Transformers' default. */
 static ThStatus settle_options(Clip *clip, const json_t *nested, ThError *error) {
     const json_t *epsilon = json_object_get(nested, "layer_norm_eps");
-    const char *activation = json_string_value(json_object_get(nested, "hidden_act"));
+    const json_t *named = json_object_get(nested, "hidden_act");
+    const char *activation = json_is_string(named) ? json_string_value(named) : "not a string";
+    if (nested && !json_is_null(nested) && !json_is_object(nested))
+        return th_refuse(error, "expected an object, {...}");
     if (isnan(clip->layer_norm_eps))
         clip->layer_norm_eps = epsilon ? json_number_value(epsilon) : 1e-5;
     if (clip->layer_norm_eps <= 0)
         return th_refuse(error, "layer_norm_eps must be a number above 0");
     if (clip->hidden_act == ACTIVATION_AUTO) {
-        bool is_quick = !activation || !strcmp(activation, "quick_gelu");
+        bool is_quick = !named || !strcmp(activation, "quick_gelu");
         if (!is_quick && strcmp(activation, "gelu") != 0)
             return th_refuse(error, "hidden_act must be quick_gelu or gelu, but is %s", activation);
         clip->hidden_act = is_quick ? ACTIVATION_QUICK_GELU : ACTIVATION_GELU;

@@ -1,5 +1,4 @@
-/* The pieces and merges of CLIP's tokenizer, from vocab.json and merges.txt or from tokenizer.json.
- */
+/* CLIP's pieces and merges, from vocab.json and merges.txt or from tokenizer.json. */
 #include <trainhost/text.h>
 #include <trainhost/weights.h>
 

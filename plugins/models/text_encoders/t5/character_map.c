@@ -47,7 +47,9 @@ static const char *find_replacement(const CharacterMap *map, Span text) {
         at ^= children_of(unit);
         if (unit & has_value) {
             int64_t offset = unit_at(map, at) & ~is_value;
-            return offset < span_bytes(map->replacements) ? map->replacements.at + offset : NULL;
+            bool starts_character = offset < span_bytes(map->replacements) &&
+                                    (map->replacements.at[offset] & 0xc0) != 0x80;
+            return starts_character ? map->replacements.at + offset : NULL;
         }
     }
     return NULL;

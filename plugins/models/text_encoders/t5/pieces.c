@@ -1,67 +1,82 @@
 /* The pieces, scores and rules of T5's tokenizer, from spiece.model or from tokenizer.json. */
+#include <trainhost/location.h>
 #include <trainhost/weights.h>
 
-#include "sentence_piece.h"
+#include "protobuf.h"
 #include "unigram.h"
 
 #define NOT_UNIGRAM "it is not a unigram model without byte fallback, as T5's tokenizer is"
+#define DAMAGED "it is cut short, or is no SentencePiece model; fetch it again"
 
-static ThStatus add_piece(void *context, const char *text, double score, ThError *error) {
-    Unigram *unigram = context;
+/* Spelling looks this far ahead at each character. SentencePiece makes no longer piece. */
+enum { MOST_PIECE_BYTES = 2048 };
+
+static ThStatus add_piece(Unigram *unigram, Span text, double score, ThError *error) {
+    int64_t bytes = span_bytes(text);
+    if (!bytes || bytes > MOST_PIECE_BYTES || !span_is_utf8(text) || !isfinite(score))
+        return th_refuse(error, "piece %lld is damaged; fetch it again", (long long)unigram->count);
     if (!th_grow((void *)&unigram->scores, unigram->count, &unigram->capacity, sizeof(double)) ||
-        json_object_set_new_nocheck(unigram->tokenizer.pieces, text, json_integer(unigram->count)))
+        json_object_setn_new_nocheck(unigram->tokenizer.pieces, text.at, (size_t)bytes,
+                                     json_integer(unigram->count)))
         return th_out_of_memory(error);
     unigram->scores[unigram->count++] = score;
     unigram->lowest_score = fmin(unigram->lowest_score, score);
-    unigram->longest_piece = th_max_int(unigram->longest_piece, (int64_t)strlen(text));
+    unigram->longest_piece = th_max_int(unigram->longest_piece, bytes);
     return TH_OK;
 }
 
 /* ---- spiece.model ---- */
 
-enum { MODEL_TRAINER = 2, MODEL_NORMALISER = 3 }; /* the numbers of fields */
+/* The tags of fields, from SentencePiece's sentencepiece_model.proto. */
+enum { MODEL_PIECE = 1, MODEL_TRAINER = 2, MODEL_NORMALISER = 3 };
+enum { PIECE_TEXT = 1, PIECE_SCORE = 2 };
 enum { TRAINER_MODEL_TYPE = 3, TRAINER_BYTE_FALLBACK = 35, NORMALISER_MAP = 2 };
 enum { TYPE_UNIGRAM = 1 };
-enum { WIRE_NUMBER = 0, WIRE_64_BITS = 1, WIRE_BYTES = 2 };
 
-static uint64_t next_number(Span *bytes) {
-    uint64_t number = 0;
-    for (int shift = 0; bytes->at < bytes->end && shift < 64; shift += 7) {
-        number |= (uint64_t)(*bytes->at & 0x7f) << shift;
-        if (!(*bytes->at++ & 0x80))
-            break;
-    }
-    return number;
+static ThStatus read_piece(Unigram *unigram, Span message, ThError *error) {
+    Field text, bits;
+    if (!protobuf_find(message, PIECE_TEXT, &text) || !protobuf_find(message, PIECE_SCORE, &bits))
+        return th_refuse(error, DAMAGED);
+    float score;
+    memcpy(&score, &(uint32_t){(uint32_t)bits.number}, sizeof score);
+    return add_piece(unigram, text.bytes, score, error);
 }
 
-/* The bytes of a field of a protocol buffer; none if it is absent. */
-static Span find_field(Span message, uint64_t field) {
-    while (message.at < message.end) {
-        uint64_t key = next_number(&message), wire = key % 8;
-        uint64_t size = wire == WIRE_BYTES ? next_number(&message) : wire == WIRE_64_BITS ? 8 : 4;
-        const char *start = message.at;
-        if (wire == WIRE_NUMBER)
-            next_number(&message);
-        else
-            message.at = size < (uint64_t)span_bytes(message) ? start + size : message.end;
-        if (key / 8 == field)
-            return (Span){start, message.at};
-    }
-    return message;
-}
-
-static ThStatus read_rules(void *context, const char *bytes, int64_t count, ThError *error) {
-    Unigram *unigram = context;
-    Span model = {bytes, bytes + count}, trainer = find_field(model, MODEL_TRAINER);
-    Span normaliser = find_field(model, MODEL_NORMALISER);
-    Span type = find_field(trainer, TRAINER_MODEL_TYPE);
-    Span byte_fallback = find_field(trainer, TRAINER_BYTE_FALLBACK);
-    if (!span_bytes(normaliser)) /* the library takes a file that ends after any piece */
-        return th_refuse(error, "it is cut short; fetch it again");
-    if (next_number(&type) > TYPE_UNIGRAM || next_number(&byte_fallback))
+static ThStatus read_message(Unigram *unigram, Span model, ThError *error) {
+    Field trainer, normaliser, type, byte_fallback, map;
+    /* The normaliser comes last, so it is missing from a file that ends between two fields. */
+    if (!protobuf_find(model, MODEL_NORMALISER, &normaliser) || !normaliser.tag ||
+        !protobuf_find(normaliser.bytes, NORMALISER_MAP, &map) ||
+        !protobuf_find(model, MODEL_TRAINER, &trainer) ||
+        !protobuf_find(trainer.bytes, TRAINER_MODEL_TYPE, &type) ||
+        !protobuf_find(trainer.bytes, TRAINER_BYTE_FALLBACK, &byte_fallback))
+        return th_refuse(error, DAMAGED);
+    if (type.number > TYPE_UNIGRAM || byte_fallback.number)
         return th_refuse(error, NOT_UNIGRAM);
-    text_add(&unigram->map.stored, find_field(normaliser, NORMALISER_MAP));
+    for (Field field; protobuf_next(&model, &field);)
+        if (field.tag == MODEL_PIECE)
+            TH_TRY(read_piece(unigram, field.bytes, error));
+    text_add(&unigram->map.stored, map.bytes);
     return character_map_index(&unigram->map, error);
+}
+
+static ThStatus read_file(Unigram *unigram, const char *path, ThError *error) {
+    enum { MOST_BYTES = 256 << 20 };
+    int64_t size = 0;
+    TH_TRY(th_location_measure(&(ThLocation){path}, &size, error));
+    if (size < 1 || size > MOST_BYTES)
+        return th_refuse(error, DAMAGED);
+    char *bytes = malloc((size_t)size);
+    if (!bytes)
+        return th_out_of_memory(error);
+    FILE *file = fopen(path, "rbe");
+    ThStatus status = file && fread(bytes, (size_t)size, 1, file) == 1
+                          ? read_message(unigram, (Span){bytes, bytes + size}, error)
+                          : th_refuse(error, "it cannot be read: %s", strerror(errno));
+    if (file)
+        fclose(file);
+    free(bytes);
+    return status;
 }
 
 /* The sentinels of T5's training follow the pieces, from the highest down. */
@@ -73,7 +88,7 @@ static ThStatus add_sentinels(Unigram *unigram, const json_t *config, ThError *e
         return th_refuse(error, "tokenizer_config.json: extra_ids must lie in [0, %d]", MOST);
     while (count--) {
         ThName name = th_name("<extra_id_%lld>", (long long)count);
-        TH_TRY(add_piece(unigram, name.text, 0, error));
+        TH_TRY(add_piece(unigram, span_of(name.text), 0, error));
         TH_TRY(tokenizer_add_token(&unigram->tokenizer, name.text, -1, false, error));
     }
     return TH_OK;
@@ -81,10 +96,7 @@ static ThStatus add_sentinels(Unigram *unigram, const json_t *config, ThError *e
 
 static ThStatus read_model(Unigram *unigram, const TokenizerFiles *files, ThError *error) {
     char *path = th_text_format("%s/" UNIGRAM_FILE, files->folder);
-    if (!path)
-        return th_out_of_memory(error);
-    ThStatus status =
-        sentence_piece_visit(path, &(ModelVisitor){unigram, add_piece, read_rules}, error);
+    ThStatus status = path ? read_file(unigram, path, error) : th_out_of_memory(error);
     free(path);
     TH_TRY(th_within(UNIGRAM_FILE, status, error));
     return add_sentinels(unigram, files->config, error);
@@ -92,16 +104,18 @@ static ThStatus read_model(Unigram *unigram, const TokenizerFiles *files, ThErro
 
 /* ---- tokenizer.json ---- */
 
-static void add_from_base64(Text *bytes, const char *text) {
+/* False if it has other characters. */
+static bool add_from_base64(Text *bytes, const char *text) {
     static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
     uint32_t bits = 0;
-    for (int count = 0; text && *text && strchr(digits, *text); text++) {
+    for (int count = 0; *text && strchr(digits, *text); text++) {
         bits = (bits & 0xff) << 6 | (uint32_t)(strchr(digits, *text) - digits);
         if ((count += 6) >= 8) {
             char byte = (char)(bits >> (count -= 8));
             text_add(bytes, (Span){&byte, &byte + 1});
         }
     }
+    return !text[strspn(text, "=")];
 }
 
 /* A normaliser is one step or a list of them. Transformers takes only this one from T5's file. */
@@ -122,9 +136,11 @@ static ThStatus read_whole(Unigram *unigram, const json_t *whole, ThError *error
         double score;
         if (json_unpack(json_array_get(list, id), "[sF]", &text, &score) != 0)
             return th_refuse(error, "piece %zu is not a text and a score; fetch it again", id);
-        TH_TRY(add_piece(unigram, text, score, error));
+        TH_TRY(add_piece(unigram, span_of(text), score, error));
     }
-    add_from_base64(&unigram->map.stored, find_stored_map(json_object_get(whole, "normalizer")));
+    const char *map = find_stored_map(json_object_get(whole, "normalizer"));
+    if (map && !add_from_base64(&unigram->map.stored, map))
+        return th_refuse(error, "precompiled_charsmap is not base64; fetch it again");
     return character_map_index(&unigram->map, error);
 }
 

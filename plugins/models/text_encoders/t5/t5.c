@@ -21,7 +21,7 @@ static const ThOption options[] = {
     TH_INT(T5, d_model, 512, "Width of the features", .range = SIZE),
     TH_INT(T5, d_kv, 64, "Width of a head", .range = SIZE),
     TH_INT(T5, d_ff, 2048, "Width inside a feed-forward layer", .range = SIZE),
-    TH_INT(T5, num_layers, 6, "Number of blocks", .range = "[1, 1000]"),
+    TH_INT(T5, num_layers, 6, "Number of blocks", .range = LAYERS),
     TH_INT(T5, num_heads, 8, "Number of heads", .range = SIZE),
     TH_INT(T5, relative_attention_num_buckets, 32, "Kinds of distance between two tokens",
            .range = "[4, 65536]"),
@@ -56,8 +56,7 @@ static void stop(void *self) {
 }
 
 /* Half of the buckets are for keys after the query. Of each half, half have one distance each, and
- * the rest grow geometrically. Borders fall on whole distances, so Transformers' float32 matters.
- */
+ * the rest grow geometrically. Borders fall on whole distances, so float32 matters. */
 static int64_t bucket_of(const T5 *t5, int64_t offset) {
     int64_t half = t5->relative_attention_num_buckets / 2, exact = half / 2;
     int64_t first = offset > 0 ? half : 0, distance = llabs(offset);

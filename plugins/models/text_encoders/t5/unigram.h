@@ -1,7 +1,7 @@
 /* T5's tokenizer: each word is spelt in the pieces whose scores have the highest sum.
  *
- * The SentencePiece library reads the pieces, but does not choose them. It sums in float32 and
- * normalises by the longest rule, and so differs from T5TokenizerFast on some text. */
+ * The SentencePiece library would not do: it sums in float32 and normalises by the longest rule,
+ * and so differs from Transformers on some text. */
 #ifndef TEXT_ENCODERS_UNIGRAM_H
 #define TEXT_ENCODERS_UNIGRAM_H
 
