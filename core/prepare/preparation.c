@@ -2,6 +2,8 @@
  * all stop together, and none waits for longer than one sample takes. */
 #include "prepare/preparation.h"
 
+#include <trainhost/random.h>
+
 #include "checkpoint/lock.h"
 #include "prepare/shelf.h"
 #include "support/message.h"
@@ -100,8 +102,11 @@ static ThStatus read_turn(Preparation *job, ThError *error) {
         return TH_OK;
     }
     TH_TRY(status);
-    job->turn.name = shelf_name(&job->sample, job->handle.recipe ? job->handle.recipe : "",
-                                th_random_named(seed, th_dtype_name(stored_dtype(job))));
+    SampleName content = shelf_name(&job->sample, seed);
+    Path recipe = path_format("%s %s", th_dtype_name(stored_dtype(job)),
+                              job->handle.recipe ? job->handle.recipe : "");
+    job->handle.key = content.low; /* the same wherever the encoders lie */
+    job->turn.name = (SampleName){th_random_named(content.high, recipe.text), content.low};
     job->turn.outcome = shelf_has(job->folder, job->turn.name) ? SAMPLE_FOUND : SAMPLE_MADE;
     return TH_OK;
 }
@@ -162,7 +167,6 @@ static ThStatus next(ThPreparation *handle, ThError *error) {
         if (!job->signal && job->turns[job->team->rank].outcome == SAMPLE_MADE)
             handle->sample = &job->sample.handle;
     }
-    handle->key = job->turn.name.low;
     return TH_OK;
 }
 

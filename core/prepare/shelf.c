@@ -10,11 +10,10 @@
 
 #define NOTES "notes"
 
-SampleName shelf_name(const Batch *sample, const char *recipe, uint64_t seed) {
+SampleName shelf_name(const Batch *sample, uint64_t seed) {
     XXH3_state_t state;
     XXH3_INITSTATE(&state);
     XXH3_128bits_reset_withSeed(&state, seed);
-    XXH3_128bits_update(&state, recipe, strlen(recipe) + 1);
     for (int64_t i = 0; i < sample->fields.count; i++) {
         const ThArray *array = &sample->fields.items[i].array;
         Path head = path_format("%s %s %s", sample->fields.items[i].name,

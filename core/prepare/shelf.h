@@ -13,7 +13,7 @@ typedef struct SampleName {
     uint64_t high, low;
 } SampleName;
 
-SampleName shelf_name(const Batch *sample, const char *recipe, uint64_t seed);
+SampleName shelf_name(const Batch *sample, uint64_t seed);
 /* "latents/<name>.pt" */
 Path shelf_file(const char *part, SampleName name, const char *ending);
 

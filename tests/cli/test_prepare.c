@@ -79,8 +79,10 @@ static void only_what_changed_is_done_again(void **state) {
     assert_contains(trainhost_ok(PREPARE "--output out --set dataset.values=[1,7,3,4,5]").err,
                     "2 samples prepared, 3 found");
     assert_string_equal(noted("out", 1, "text"), "\"7\"\n");
+    double draw = draw_of("out", 0);
     assert_contains(trainhost_ok(PREPARE "--output out --set model.recipe=other").err,
                     "4 samples prepared, 0 found");
+    assert_near(draw_of("out", 0), draw, 0);
     assert_contains(trainhost_ok(PREPARE "--output out --set seed=1").err, "4 samples prepared");
 }
 

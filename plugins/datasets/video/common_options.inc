@@ -18,6 +18,7 @@ FRAMING(crop, CHOICE, "Which part of the picture training keeps; the last two al
         .text = "centre", .range = "centre|random|multi_scale|random_resized"),
 FRAMING(short_side, INT, "Scales the short side to this before cropping; 0 leaves it to the crop",
         .range = "[0, 8192]"),
+FRAMING(round_size, BOOL, "Rounds the scaled picture's size to the nearest pixel, and not down"),
 FRAMING(crop_area, FLOATS, "Least and most of the picture that random_resized keeps",
         .text = "[0.08, 1]", .length = 2, .range = "(0, 1]"),
 FRAMING(crop_aspect, FLOATS, "Least and most width over height for random_resized",

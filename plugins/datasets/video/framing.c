@@ -22,7 +22,7 @@ ThStatus framing_check(const Framing *framing, ThError *error) {
 
 Cover framing_cover(const Framing *framing) {
     Size size = resizes(framing) ? (Size){0} : (Size){framing->height, framing->width};
-    return (Cover){size, framing->short_side};
+    return (Cover){size, framing->short_side, .rounds = framing->round_size};
 }
 
 int64_t framing_crop_count(const Framing *framing, const ThSampleRequest *request) {

@@ -12,7 +12,7 @@ typedef struct Framing {
     int64_t height, width, short_side;
     int64_t crop;
     ThFloats crop_area, crop_aspect;
-    bool antialias, flip;
+    bool round_size, antialias, flip;
     int64_t test_crops;
     Augmentation augmentation;
 } Framing;

@@ -16,6 +16,11 @@ Picture *picture_create(Size size) {
     return picture;
 }
 
+/* Torchvision rounds down; the margin keeps the covered side whole. */
+static int64_t scaled_side(const Cover *cover, double exact) {
+    return th_max_int(1, cover->rounds ? llrint(exact) : (int64_t)(exact + 1e-6));
+}
+
 ThStatus cover_size(const Cover *cover, double height, double width, Size *size, ThError *error) {
     *size = cover->size;
     if (cover->stretches)
@@ -25,9 +30,7 @@ ThStatus cover_size(const Cover *cover, double height, double width, Size *size,
     scale = scale > 0 ? scale : 1;
     if (fmax(height, width) * scale > MOST_SCALED_SIDE)
         return th_refuse(error, "at %.0fx%.0f pixels it is too narrow to scale", width, height);
-    /* Rounded down, as torchvision does; the margin keeps the covered side whole. */
-    *size = (Size){th_max_int(1, (int64_t)(height * scale + 1e-6)),
-                   th_max_int(1, (int64_t)(width * scale + 1e-6))};
+    *size = (Size){scaled_side(cover, height * scale), scaled_side(cover, width * scale)};
     return TH_OK;
 }
 

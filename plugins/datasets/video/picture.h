@@ -25,6 +25,7 @@ typedef struct Cover {
     Size size;          /* they are scaled to cover this, keeping their shape */
     int64_t short_side; /* and to be no shorter than this */
     bool stretches;     /* to exactly `size` */
+    bool rounds;        /* the other side to the nearest pixel, and not down */
 } Cover;
 
 /* How each pixel along one axis is made from the source's. */

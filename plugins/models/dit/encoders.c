@@ -113,6 +113,9 @@ ThStatus text_encoders_run(const TextEncoders *encoders, const Dit *dit, ThStrin
 /* ---- Frames ---- */
 
 ThStatus vae_open(const Dit *dit, const char *part, ThFrozen **vae, ThError *error) {
+    int64_t multiple = (int64_t)4 * VAE_SCALE; /* tiles overlap by a quarter */
+    if (dit->vae_tile != TH_UNSET_INT && dit->vae_tile % multiple != 0)
+        return th_refuse(error, "model.vae_tile must be a multiple of %lld", (long long)multiple);
     ThName parts = th_name("model.parts=%s", part);
     ThName tile = th_name("predict.tile_size=%lld", (long long)dit->vae_tile);
     const char *settings[] = {parts.text, dit->vae_tile == TH_UNSET_INT ? NULL : tile.text};

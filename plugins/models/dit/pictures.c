@@ -32,6 +32,10 @@ ThStatus start_from_image(const Request *request, ThSession *session, ThBatch *b
     ThTensor frame = dit->vision == VISION_PIXELS
                          ? pack_pixels(dit, th_unsqueeze(th_input(s, "video"), 0))
                          : normalise_latents(dit, channels_last(th_input(s, "image_latents")));
+    ThShape has = th_shape(frame), wanted = TH_SHAPE(1, 1, sizes[3], sizes[4], sizes[1]);
+    th_require(s, th_shape_equal(&has, &wanted),
+               "the VAE makes %s of it, but the model takes %s; they do not belong together",
+               th_shape_text(&has).text, th_shape_text(&wanted).text);
     th_output(s, "frames",
               th_broadcast(frame, TH_SHAPE(sizes[0], 1, sizes[3], sizes[4], sizes[1])));
     return th_run(session, error);

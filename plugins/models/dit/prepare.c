@@ -65,8 +65,8 @@ static ThStatus prepare_all(Preparer *preparer, ThError *error) {
     }
     if (preparer->without_caption)
         th_message(preparer->dit->host, TH_WARNING,
-                   "%lld samples have no caption, and will train with the empty prompt; that of "
-                   "a.mp4 goes in a.txt, or in a manifest",
+                   "%lld of the samples had no caption, and will train with the empty prompt; that "
+                   "of a.mp4 goes in a.txt, or in a manifest",
                    (long long)preparer->without_caption);
     TH_TRY(encode_caption(preparer, "", error));
     return job->store_shared(job, "empty_prompt.pt", error);
