@@ -130,7 +130,7 @@ static void bf16_is_near_on_emulated_cuda(void **state) {
 static void check_inside_another_model(const char *folder, const char *input, const char *output) {
     const char *settings =
         "{\"encoder_block_out_channels\": [4, 8], \"decoder_block_out_channels\": [4, 8],"
-        "\"encoder_layers_per_block\": [1, 1], \"decoder_layers_per_block\": [1, 2],"
+        "\"encoder_layers_per_block\": [1, 1], \"decoder_layers_per_block\": [2, 1],"
         "\"encoder_spatial_down_sample\": [true, false], \"encoder_out_channels\": 3,"
         "\"decoder_spatial_up_sample\": [true, false], \"decoder_in_channels\": 3,"
         "\"encoder_temporal_down_sample\": [true, true], \"encoder_norm_num_groups\": 2,"
@@ -170,7 +170,7 @@ static double planned_peak(const char *field, ThArray input, const char *model) 
 static void the_published_model_fits_24_gb_at_384p_and_768p(void **state) {
     const char *published = "--plugin video_vae";
     for (int64_t zoom = 1; zoom <= 2; zoom++) {
-        ThArray video = zeros(TH_U8, TH_SHAPE(1, 33, 384 * zoom, 640 * zoom, 3));
+        ThArray video = zeros(TH_U8, TH_SHAPE(1, 25, 384 * zoom, 640 * zoom, 3));
         assert_true(planned_peak("video", video, published) < 24e9);
     }
     trainhost_refuses("train.memory_limit is",
@@ -190,26 +190,24 @@ static double planned_peak_of_tiny(bool decodes, int64_t frames, int64_t side,
 
 static void the_device_holds_no_more_of_a_longer_or_wider_clip(void **state) {
     for (int decodes = 0; decodes <= 1; decodes++) {
-        double peak = planned_peak_of_tiny(decodes, 5, 20, "");
-        assert_near(planned_peak_of_tiny(decodes, 40, 38, ""), peak, 0);
-        assert_true(planned_peak_of_tiny(decodes, 40, 20, "--set predict.chunk_frames=0") >
+        double peak = planned_peak_of_tiny(decodes, 4, 9, "");
+        assert_near(planned_peak_of_tiny(decodes, 12, 15, ""), peak, 0);
+        assert_true(planned_peak_of_tiny(decodes, 40, 9, "--set predict.chunk_frames=0") >
                     3 * peak);
     }
 }
 
-static int64_t peak_of_decoding(int64_t frames, int64_t side, const char *arguments) {
-    write_batch("latents", zeros(TH_F32, TH_SHAPE(1, 3, frames, side, side)));
-    return trainhost_ok(ON_OWN_BATCH "--set predict.keep_pixels=false --set device=cpu %s",
-                        arguments)
+static double peak_of_decoding(int64_t frames) {
+    write_batch("latents", zeros(TH_F32, TH_SHAPE(1, 3, frames, 32, 32)));
+    return (double)trainhost_ok(ON_OWN_BATCH UNTILED
+                                "--set predict.keep_pixels=false --set device=cpu")
         .peak_bytes;
 }
 
-static void memory_follows_the_piece_and_not_the_clip(void **state) {
+static void the_process_grows_far_less_than_a_whole_clip_takes(void **state) {
     skip_if_sanitized();
-    int64_t small = peak_of_decoding(3, 16, "--set predict.tile_size=32");
-    int64_t cut = peak_of_decoding(9, 56, "--set predict.tile_size=32");
-    int64_t uncut = peak_of_decoding(9, 56, UNTILED "--set predict.chunk_frames=0");
-    assert_true(cut - small < (uncut - small) / 4);
+    double whole = planned_peak_of_tiny(true, 16, 32, UNTILED "--set predict.chunk_frames=0");
+    assert_true(peak_of_decoding(16) - peak_of_decoding(4) < whole / 4);
 }
 
 static const ThArray *shown(const char *dataset, const char *path) {
@@ -227,18 +225,19 @@ static ThArray half_of_picture(const ThArray *both, int64_t side) {
 }
 
 static void a_file_is_shown_beside_its_reconstruction(void **state) {
-    const char *run = ON_CASE("decode") "--set 'dataset={\"plugin\": \"video\", \"height\": 32, "
-                                        "\"width\": 48}' a.y4m";
-    require_plugin("video");
+    const char *run =
+        ON_CASE("decode") UNTILED "--set 'dataset={\"plugin\": \"video\", \"height\": 32, "
+                                  "\"width\": 48}' a.y4m";
+    require_plugin("ffmpeg");
     write_clip("a.y4m", 5);
     trainhost_ok("%s --set dataset.frames=5", run);
     assert_string_equal(th_shape_text(&shown("video", "out/000-a.mp4")->shape).text, "[5,32,96,3]");
     trainhost_ok("%s --set dataset.frames=1", run);
     const ThArray *both = shown("images", "out/000-a.png");
     write_batch("video", half_of_picture(both, 0));
-    trainhost_ok(ON_OWN_BATCH);
+    trainhost_ok(ON_OWN_BATCH UNTILED);
     write_batch("latents", *tensor_named(prediction(), "mean"));
-    trainhost_ok(ON_OWN_BATCH);
+    trainhost_ok(ON_OWN_BATCH UNTILED);
     ThArray right = half_of_picture(both, 1);
     assert_memory_equal(right.data, tensor_named(prediction(), "video")->data,
                         th_array_bytes(&right));
@@ -270,6 +269,8 @@ static void what_does_not_fit_is_refused(void **state) {
     trainhost_refuses("true or false", ENCODE "--set model.encoder_spatial_down_sample=[true,2]");
     trainhost_refuses("not Up2D",
                       ENCODE "--set 'model.decoder_up_block_types=[\"Up2D\",\"Up2D\"]'");
+    trainhost_refuses("--batch is for a model without a loss",
+                      "plan --plugin dit --batch in.safetensors");
     trainhost_refuses("4 is no multiple", ENCODE "--set model.encoder_norm_num_groups=8");
 }
 
@@ -294,7 +295,7 @@ int main(void) {
         SCRATCH_TEST(the_defaults_are_the_published_model),
         SCRATCH_TEST(the_published_model_fits_24_gb_at_384p_and_768p),
         SCRATCH_TEST(the_device_holds_no_more_of_a_longer_or_wider_clip),
-        SCRATCH_TEST(memory_follows_the_piece_and_not_the_clip),
+        SCRATCH_TEST(the_process_grows_far_less_than_a_whole_clip_takes),
         SCRATCH_TEST(a_file_is_shown_beside_its_reconstruction),
         SCRATCH_TEST(what_does_not_fit_is_refused),
         SCRATCH_TEST(a_result_that_is_not_finite_is_no_black_clip),

@@ -2,7 +2,7 @@
  * another model. */
 #include "video_vae.h"
 
-enum { MOST_BLOCKS = 16, EXAMPLE_FRAMES = 2, EXAMPLE_SIDE = 8 };
+enum { MOST_BLOCKS = 8, EXAMPLE_FRAMES = 2, EXAMPLE_SIDE = 2 };
 
 #define WIDTHS "[1, 65536]"
 #define KEY(key, field, kind, ...)                                                                 \
