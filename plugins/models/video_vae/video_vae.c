@@ -5,29 +5,32 @@
 enum { MOST_BLOCKS = 8, EXAMPLE_FRAMES = 2, EXAMPLE_SIDE = 2 };
 
 #define WIDTHS "[1, 65536]"
-#define KEY(key, field, kind, ...)                                                                 \
-    { .name = (key), .type = TH_OPTION_##kind, .offset = offsetof(VideoVae, field), __VA_ARGS__ }
+#define KEY(half, key, field, kind, ...)                                                           \
+    {                                                                                              \
+        .name = #half "_" key, .type = TH_OPTION_##kind,                                           \
+        .offset = offsetof(VideoVae, half) + offsetof(Half, field), __VA_ARGS__                    \
+    }
 
 /* `way` is "down" or "up". */
 #define HALF_OPTIONS(half, way, picture_side, latent_side, layer_counts)                           \
-    KEY(#half "_block_out_channels", half.widths, INTS, .text = "[128, 256, 512, 512]",            \
+    KEY(half, "block_out_channels", widths, INTS, .text = "[128, 256, 512, 512]",                  \
         .help = "Width of each block, from the pixels' side to the latents'", .range = WIDTHS),    \
-        KEY(#half "_layers_per_block", half.layers, INTS, .text = (layer_counts),                  \
+        KEY(half, "layers_per_block", layers, INTS, .text = (layer_counts),                        \
             .help = "Residual layers of each block, in the order of running", .range = "[1, 64]"), \
-        KEY(#half "_spatial_" way "_sample", half.resamples_space, FLAGS,                          \
+        KEY(half, "spatial_" way "_sample", resamples_space, FLAGS,                                \
             .text = "[true, true, true, false]",                                                   \
             .help = "Which blocks scale the sides " way " by 2"),                                  \
-        KEY(#half "_temporal_" way "_sample", half.resamples_time, FLAGS,                          \
+        KEY(half, "temporal_" way "_sample", resamples_time, FLAGS,                                \
             .text = "[true, true, true, false]", .help = "Which blocks scale time " way " by 2"),  \
-        KEY(#half "_" way "_block_types", half.block_types, STRINGS,                               \
+        KEY(half, way "_block_types", block_types, STRINGS,                                        \
             .help = "If given, upstream's causal 3-D type for each block"),                        \
-        KEY(#half "_norm_num_groups", half.groups, INT, .number = 32,                              \
+        KEY(half, "norm_num_groups", groups, INT, .number = 32,                                    \
             .help = "Groups of channels in each norm", .range = WIDTHS),                           \
-        KEY(#half "_act_fn", half.activation, CHOICE, .text = "silu",                              \
+        KEY(half, "act_fn", activation, CHOICE, .text = "silu",                                    \
             .help = "Two names of one function", .range = "silu|swish"),                           \
-        KEY(#half "_" picture_side "_channels", half.colours, INT, .number = COLOURS,              \
+        KEY(half, picture_side "_channels", colours, INT, .number = COLOURS,                       \
             .help = "Red, green and blue", .range = "[3, 3]"),                                     \
-        KEY(#half "_" latent_side "_channels", half.latent_channels, INT, .number = 16,            \
+        KEY(half, latent_side "_channels", latent_channels, INT, .number = 16,                     \
             .help = "Channels of the latents", .range = WIDTHS)
 
 static const ThOption options[] = {
