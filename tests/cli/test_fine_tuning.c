@@ -160,6 +160,20 @@ static void adapters_train_on_clips_and_pictures_and_are_exported(void **state) 
     assert_near(relative_error(prediction(), tuned, NULL, "latents"), 0, 2e-4);
 }
 
+static void each_file_takes_the_size_nearest_in_shape(void **state) {
+    const char *sizes = "--set dataset.heights=[128,64,64] --set dataset.widths=[64,128,64]";
+    publish(variants);
+    write_clip("wide.y4m", 2); /* 3 to 2, and so midway between the last two */
+    trainhost_ok(PREPARE "--set dataset.path=wide.y4m --output clips %s", sizes);
+    assert_contains(read_text("clips/annotations.jsonl"), "[2, 1, 8, 16]");
+    trainhost_ok(PREPARE_PICTURE "--output stills %s --set dataset.width=128", sizes);
+    assert_contains(read_text("stills/annotations.jsonl"), "[2, 1, 8, 8]");
+    trainhost_refuses("lists of one length",
+                      PREPARE_PICTURE "--output x --set dataset.widths=[64]");
+    trainhost_refuses("are for prepare",
+                      "--plugin dit --plugin video --set dataset.path=wide.y4m %s", sizes);
+}
+
 static void one_frame_is_a_picture(void **state) {
     publish(variants);
     Outcome outcome = trainhost_ok(PREDICT "--set predict.temp=1 second");
@@ -181,6 +195,8 @@ static void what_does_not_fit_is_named(void **state) {
                     "both sides must be multiples of 64");
     assert_contains(trainhost(PREPARE_PICTURE "--output out --set model.joint_attention_dim=7").err,
                     "but joint_attention_dim is 7");
+    trainhost_refuses("as `trainhost prepare` makes them",
+                      "--plugin dit --plugin shapes --set model.pretrained=published");
 }
 
 int main(void) {
@@ -189,6 +205,7 @@ int main(void) {
         SCRATCH_TEST(bf16_is_stored_and_stays_near),
         SCRATCH_TEST(a_prompt_or_a_picture_gives_upstream_s_clip),
         SCRATCH_TEST(adapters_train_on_clips_and_pictures_and_are_exported),
+        SCRATCH_TEST(each_file_takes_the_size_nearest_in_shape),
         SCRATCH_TEST(one_frame_is_a_picture),
         SCRATCH_TEST(what_does_not_fit_is_named),
     };

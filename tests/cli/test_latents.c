@@ -140,6 +140,18 @@ static void bad_samples_are_named_and_replaced(void **state) {
         assert_contains(run.err, causes[i]);
 }
 
+static void clips_of_one_source_stay_on_one_side(void **state) {
+    tiny_mmdit();
+    const char *line =
+        "{\"latent\": \"latents/0.pt\", \"text_fea\": \"text/0.pt\", \"%s\": \"a.mp4\"}\n";
+    const char *split = "plan " RUN " --set validation.fraction=0.5";
+    for (int i = 0; i < 3; i++) {
+        Path one = path_format(line, (const char *[]){"source", "video", "other"}[i]);
+        write_text("set/annotations.jsonl", path_format("%s%s", one.text, one.text).text);
+        assert_int_equal(trainhost("%s", split).status, i < 2 ? 2 : 0);
+    }
+}
+
 static void inspect_knows_the_three_kinds_of_file(void **state) {
     tiny_mmdit();
     Outcome list = trainhost_ok("inspect set/annotations.jsonl");
@@ -171,6 +183,7 @@ int main(void) {
         SCRATCH_TEST(a_wrong_list_is_refused_by_its_line),
         SCRATCH_TEST(text_dropout_needs_the_empty_prompt),
         SCRATCH_TEST(bad_samples_are_named_and_replaced),
+        SCRATCH_TEST(clips_of_one_source_stay_on_one_side),
         SCRATCH_TEST(inspect_knows_the_three_kinds_of_file),
         SCRATCH_TEST(without_data_the_shapes_are_the_options),
     };

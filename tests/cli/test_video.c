@@ -101,6 +101,21 @@ static void frames_are_scaled_to_cover_and_cropped(void **state) {
     assert_int_equal(widths, 0x1f << 8); /* 24 wide and half red, moved by 0 to 4 */
 }
 
+/* 48x32 becomes 31.5x21, and only at 32 is there room to move the crop. */
+static void the_scaled_size_is_rounded_down_or_to_the_nearest(void **state) {
+    (void)state;
+    write_clip("a.y4m", 1);
+    const char *options = CLIP "\"frames\": 1, \"width\": 31, \"height\": 21, \"crop\": \"random\"";
+    for (int rounds = 0; rounds < 2; rounds++) {
+        const Sample *samples = take(
+            16, path_format("%s, \"round_size\": %s", options, rounds ? "true" : "false").text);
+        bool has_room = false;
+        for (int i = 1; i < 16; i++)
+            has_room |= red_width(&samples[i]) != red_width(samples);
+        assert_int_equal(has_room, rounds);
+    }
+}
+
 static void some_clips_are_flipped(void **state) {
     (void)state;
     write_clip("a.y4m", 1);
@@ -153,6 +168,7 @@ int main(void) {
         SCRATCH_TEST(short_videos_are_skipped_held_or_looped),
         SCRATCH_TEST(a_manifest_chooses_frames),
         SCRATCH_TEST(frames_are_scaled_to_cover_and_cropped),
+        SCRATCH_TEST(the_scaled_size_is_rounded_down_or_to_the_nearest),
         SCRATCH_TEST(some_clips_are_flipped),
         SCRATCH_TEST(the_cache_changes_no_bit),
         SCRATCH_TEST(stride_and_fps_exclude_each_other),

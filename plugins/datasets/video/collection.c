@@ -4,6 +4,8 @@ ThStatus collection_start(Collection *collection, const ThHost *host, const Medi
                           ThError *error) {
     av_log_set_level(AV_LOG_QUIET);
     TH_TRY(framing_check(&collection->framing, error));
+    if (collection->framing.heights.count && host->purpose != TH_FOR_PREDICTION)
+        return th_refuse(error, "heights and widths are for prepare: a batch needs one size");
     collection->listing = (Listing){host, medium, &collection->source};
     TH_TRY(listing_read(&collection->listing, collection->source.path, error));
     collection->cache = cache_create(collection->listing.count, collection_most_bytes(collection));

@@ -14,6 +14,9 @@ SOURCE(class_names, STRINGS, "The classes in order; by default those found, sort
 
 FRAMING(height, INT, "Height of a sample", .number = 64, .range = "[1, 8192]"),
 FRAMING(width, INT, "Width of a sample", .number = 64, .range = "[1, 8192]"),
+FRAMING(heights, INTS, "For prepare: each file takes the size that is nearest to it in shape",
+        .text = "[]", .range = "[1, 8192]"),
+FRAMING(widths, INTS, "One for each of heights", .text = "[]", .range = "[1, 8192]"),
 FRAMING(crop, CHOICE, "Which part of the picture training keeps; the last two also resize it",
         .text = "centre", .range = "centre|random|multi_scale|random_resized"),
 FRAMING(short_side, INT, "Scales the short side to this before cropping; 0 leaves it to the crop",

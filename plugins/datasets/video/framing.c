@@ -13,11 +13,27 @@ ThStatus framing_check(const Framing *framing, ThError *error) {
         return th_refuse(error, "crop_area must give the smaller share first");
     if (framing->crop_aspect.items[0] > framing->crop_aspect.items[1])
         return th_refuse(error, "crop_aspect must give the smaller ratio first");
+    if (framing->heights.count != framing->widths.count)
+        return th_refuse(error, "heights and widths must be lists of one length");
     int64_t least = th_min_int(framing->height, framing->width);
     if (!resizes(framing) && framing->short_side > 0 && framing->short_side < least)
         return th_refuse(error, "a short_side of %lld leaves no room for a crop of %lld; raise it",
                          (long long)framing->short_side, (long long)least);
     return augmentation_check(&framing->augmentation, error);
+}
+
+Framing framing_fit(Framing framing, Size picture) {
+    double aspect = (double)picture.width / (double)picture.height, least = INFINITY;
+    for (int64_t i = 0; i < framing.heights.count; i++) {
+        int64_t height = framing.heights.items[i], width = framing.widths.items[i];
+        double gap = fabs((double)width / (double)height - aspect);
+        if (gap < least) {
+            least = gap;
+            framing.height = height;
+            framing.width = width;
+        }
+    }
+    return framing;
 }
 
 Cover framing_cover(const Framing *framing) {

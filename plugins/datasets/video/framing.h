@@ -10,6 +10,7 @@ enum { CROP_CENTRE, CROP_RANDOM, CROP_MULTI_SCALE, CROP_RANDOM_RESIZED };
 
 typedef struct Framing {
     int64_t height, width, short_side;
+    ThInts heights, widths; /* sizes to choose from, in place of the one above */
     int64_t crop;
     ThFloats crop_area, crop_aspect;
     bool round_size, antialias, flip;
@@ -26,6 +27,8 @@ typedef struct Framer {
 } Framer;
 
 ThStatus framing_check(const Framing *framing, ThError *error);
+/* With the one of its `heights` and `widths` that is nearest to the picture in shape. */
+Framing framing_fit(Framing framing, Size picture);
 /* The same for every request, so that cached pictures serve them all. */
 Cover framing_cover(const Framing *framing);
 int64_t framing_crop_count(const Framing *framing, const ThSampleRequest *request);

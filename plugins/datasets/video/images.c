@@ -42,9 +42,16 @@ static ThStatus load(const Entry *entry, Cover cover, Picture **picture, ThError
     return th_within_location(&entry->location, status, error);
 }
 
-static ThStatus read_sample(const void *self, const ThSampleRequest *request, ThBatch *sample,
-                            ThError *error) {
-    const Collection *images = self;
+static ThStatus measure(const Entry *entry, Size *size, ThError *error) {
+    Picture *picture;
+    TH_TRY(load(entry, (Cover){0}, &picture, error));
+    *size = picture->size;
+    free(picture);
+    return TH_OK;
+}
+
+static ThStatus read_image(const Collection *images, const ThSampleRequest *request,
+                           ThBatch *sample, ThError *error) {
     const Framing *framing = &images->framing;
     const Entry *entry = &images->listing.entries[request->index];
     uint8_t *pixels =
@@ -63,12 +70,21 @@ static ThStatus read_sample(const void *self, const ThSampleRequest *request, Th
     return status == TH_OK ? collection_add_notes(images, entry, sample, error) : status;
 }
 
+static ThStatus read_sample(const void *self, const ThSampleRequest *request, ThBatch *sample,
+                            ThError *error) {
+    Collection fitted = *(const Collection *)self;
+    if (fitted.framing.heights.count) {
+        Size size;
+        TH_TRY(measure(&fitted.listing.entries[request->index], &size, error));
+        fitted.framing = framing_fit(fitted.framing, size);
+    }
+    return read_image(&fitted, request, sample, error);
+}
+
 static ThStatus survey(const void *self, int64_t index, ThBatch *figures, ThError *error) {
     const Entry *entry = &((const Collection *)self)->listing.entries[index];
-    Picture *picture;
-    TH_TRY(load(entry, (Cover){0}, &picture, error));
-    Size size = picture->size;
-    free(picture);
+    Size size;
+    TH_TRY(measure(entry, &size, error));
     return findings_add_sizes(entry, size, figures, error);
 }
 
@@ -93,10 +109,8 @@ static ThStatus add_tensor(const Entry *entries, int64_t frames, Size size, ThBa
 /* The images of an IDX file count as its frames. */
 static ThStatus inspect_images(const Entry *entries, int64_t frames, const ThInspection *inspection,
                                ThError *error) {
-    Picture *first;
-    TH_TRY(load(entries, (Cover){0}, &first, error));
-    Size size = first->size;
-    free(first);
+    Size size;
+    TH_TRY(measure(entries, &size, error));
     if (inspection->tensors)
         TH_TRY(add_tensor(entries, frames, size, inspection->tensors, error));
     return findings_report(inspection,

@@ -114,6 +114,14 @@ ThStatus playback_inspect(const Sampling *sampling, const ThInspection *inspecti
     return th_within_location(&location, status, error);
 }
 
+ThStatus playback_measure(const Entry *entry, Size *size, ThError *error) {
+    Playback playback;
+    ThStatus status = playback_open(&playback, &entry->location, error);
+    *size = playback.size;
+    playback_close(&playback);
+    return th_within_location(&entry->location, status, error);
+}
+
 static ThStatus survey(Playback *playback, const Entry *entry, ThBatch *figures, ThError *error) {
     TH_TRY(playback_open(playback, &entry->location, error));
     TH_TRY(play(playback, NULL, error));

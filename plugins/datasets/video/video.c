@@ -124,9 +124,8 @@ static ThStatus example(const void *self, ThBatch *sample, ThError *error) {
     return collection_example(&video->videos, video->sampling.frames, sample, error);
 }
 
-static ThStatus read_sample(const void *self, const ThSampleRequest *request, ThBatch *sample,
-                            ThError *error) {
-    const Video *video = self;
+static ThStatus read_clip(const Video *video, const ThSampleRequest *request, ThBatch *sample,
+                          ThError *error) {
     const Collection *videos = &video->videos;
     const Sampling *sampling = &video->sampling;
     int64_t file = file_of(video, request->index);
@@ -143,6 +142,19 @@ static ThStatus read_sample(const void *self, const ThSampleRequest *request, Th
         TH_TRY(th_batch_add_copy(sample, "video", clip, clip.shape, error));
     }
     return collection_add_notes(videos, &videos->listing.entries[file], sample, error);
+}
+
+static ThStatus read_sample(const void *self, const ThSampleRequest *request, ThBatch *sample,
+                            ThError *error) {
+    Video fitted = *(const Video *)self;
+    Collection *videos = &fitted.videos;
+    if (videos->framing.heights.count) {
+        Size size;
+        TH_TRY(playback_measure(&videos->listing.entries[file_of(self, request->index)], &size,
+                                error));
+        videos->framing = framing_fit(videos->framing, size);
+    }
+    return read_clip(&fitted, request, sample, error);
 }
 
 static ThStatus survey(const void *self, int64_t index, ThBatch *figures, ThError *error) {

@@ -91,10 +91,16 @@ static const ThOption options[] = {
     TH_PATH(
         Dit, encoders, NULL,
         "The published folder with the text encoders and the VAE; by default that of pretrained"),
-    TH_INT(Dit, vae_tile, TH_UNSET,
-           "Pixels to a side of the VAE's tiles, 0 for none; by default 0 to encode and 256 to decode",
-           .range = "[0, 1e6]"),
+    TH_INT(
+        Dit, vae_tile, TH_UNSET,
+        "Pixels to a side of the VAE's tiles, 0 for none; by default 0 to encode and 256 to decode",
+        .range = "[0, 1e6]"),
 };
+
+/* Such weights were trained on latents and text features, whatever the dataset has. */
+static bool is_published(const Dit *dit) {
+    return dit->_class_name != NULL;
+}
 
 /* Where batches differ, the dataset's facts tell of its longest clip. */
 static void settle_clip(Dit *dit, ThShape latents) {
@@ -115,7 +121,8 @@ static ThStatus settle_vision(Dit *dit, ThError *error) {
     ThShape latents = th_fact_field(dit->host, "latents").shape,
             video = th_fact_field(dit->host, "video").shape;
     if (dit->vision == VISION_AUTO)
-        dit->vision = video.rank && !latents.rank ? VISION_PIXELS : VISION_LATENTS;
+        dit->vision =
+            video.rank && !latents.rank && !is_published(dit) ? VISION_PIXELS : VISION_LATENTS;
     settle_clip(dit, latents);
     if (dit->vision == VISION_LATENTS) {
         settle(&dit->in_channels, in_channels_for(dit, latents.rank == 5 ? latents.dims[1] : 16));
@@ -139,6 +146,8 @@ static ThStatus settle_vision(Dit *dit, ThError *error) {
 static void settle_text(Dit *dit) {
     ThShape tokens = th_fact_field(dit->host, "prompt_embeds").shape;
     ThShape pooled = th_fact_field(dit->host, "pooled_prompt_embeds").shape;
+    if (dit->text == TEXT_AUTO && is_published(dit))
+        dit->text = TEXT_FEATURES;
     if (dit->text == TEXT_AUTO)
         dit->text =
             !tokens.rank && (th_fact_field(dit->host, "text").dtype || dit->vision == VISION_PIXELS)
@@ -209,7 +218,8 @@ static void expect_features(const Dit *dit, ThInputList *list, int64_t batch) {
     th_expect(list, (ThInput){.name = "prompt_embeds",
                               TH_F32,
                               tokens,
-                              "text features [batch, tokens, width]; or captions as \"text\""});
+                              "text features [batch, tokens, width], as `trainhost prepare` makes "
+                              "them; or, to train from nothing, captions as \"text\""});
     th_expect(list, (ThInput){.name = "prompt_attention_mask",
                               TH_I64,
                               mask,
@@ -240,7 +250,8 @@ static void inputs(const void *self, ThInputList *list) {
             (ThInput){.name = "latents",
                       TH_F32,
                       TH_SHAPE(batch, dit->channels, clip[0], clip[1], clip[2]),
-                      "[batch, channels, frames, height, width]; or raw frames as \"video\""});
+                      "[batch, channels, frames, height, width], as `trainhost prepare` makes "
+                      "them; or, to train from nothing, raw frames as \"video\""});
     if (dit->text == TEXT_CAPTIONS)
         th_expect(list, (ThInput){.name = "text",
                                   TH_U8,
