@@ -188,7 +188,8 @@ static void damaged_files_of_t5_are_named(void **state) {
     }
     copy_part(t5, "spiece.model", 1);
     write_text("own/tokenizer_config.json", "{\"pad_token\": \"[PAD]\"}");
-    refuses_own_tokenizer(t5, "pad_token: the token \"[PAD]\" is not in the vocabulary");
+    refuses_own_tokenizer(t5,
+                          "config.json: pad_token: the token \"[PAD]\" is not in the vocabulary");
     write_text("own/tokenizer_config.json", "{\"padding_side\": \"left\"}");
     refuses_own_tokenizer(t5, "padding_side is \"left\"");
     write_text("own/tokenizer_config.json", "{\"added_tokens_decoder\": []}");
@@ -209,6 +210,8 @@ static void damaged_files_of_clip_are_named(void **state) {
     write_text("own/merges.txt", "#version: 0.2\n");
     assert_contains(trainhost_ok("%s --set model.tokenizer=own cat", predict(clip).text).err,
                     "merges.txt has 0 merges");
+    assert_contains(trainhost_ok("%s --set model.eos_token_id=7 cat", predict(clip).text).err,
+                    "eos_token_id is 7, but the tokenizer ends a prompt with");
 }
 
 static void damaged_configs_are_named(void **state) {

@@ -216,7 +216,9 @@ static ThStatus read_files(Tokenizer *tokenizer, TokenizerFiles *files, ThError 
     TH_TRY(th_within(WHOLE, add_listed_entries(tokenizer, listed, error), error));
     if (!json_is_object(decoder))
         TH_TRY(read_older_files(tokenizer, files, error));
-    TH_TRY(add_special_tokens(tokenizer, files->config, error));
+    bool has_map = !json_is_object(decoder) && has_file(files->folder, SPECIAL);
+    TH_TRY(th_within(has_map ? SPECIAL " or " CONFIG : CONFIG,
+                     add_special_tokens(tokenizer, files->config, error), error));
     return normalise_added_tokens(tokenizer, error);
 }
 

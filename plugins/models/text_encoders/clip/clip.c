@@ -108,6 +108,17 @@ static ThStatus read_nested_config(Clip *clip, const char *folder, ThError *erro
     return th_within(folder ? folder : "", status, error);
 }
 
+/* Transformers takes such a pair too, and says nothing. */
+static void warn_of_other_end_token(const Clip *clip) {
+    const Tokenizer *tokenizer = &clip->pairs.tokenizer;
+    if (tokenizer->pieces && clip->eos_token_id != LEGACY_END_ID &&
+        clip->eos_token_id != tokenizer->ids[ROLE_END])
+        th_message(clip->host, TH_WARNING,
+                   "clip: eos_token_id is %lld, but the tokenizer ends a prompt with %lld, so the "
+                   "pooled features miss the prompt; correct one of them",
+                   (long long)clip->eos_token_id, (long long)tokenizer->ids[ROLE_END]);
+}
+
 static ThStatus start(void *self, const ThHost *host, ThError *error) {
     Clip *clip = self;
     const char *architecture = clip->architectures.items[0];
@@ -125,7 +136,9 @@ static ThStatus start(void *self, const ThHost *host, ThError *error) {
                          "hidden_size, %lld, must be a multiple of num_attention_heads, %lld",
                          (long long)clip->hidden_size, (long long)clip->num_attention_heads);
     clip->pairs.fixes_text = clip->fix_text;
-    return byte_pairs_open(&clip->pairs, host, clip->tokenizer, error);
+    TH_TRY(byte_pairs_open(&clip->pairs, host, clip->tokenizer, error));
+    warn_of_other_end_token(clip);
+    return TH_OK;
 }
 
 static void stop(void *self) {
