@@ -18,7 +18,19 @@ SENTENCES = [
     "e\u0301 a\u0323\u0302 ²\u0301 \u1100\u1161\u11a8 \u2581 zero\u200bwidth\u00ad\u0085.......",
     "the quick brown fox jumps over the lazy dog, " * 20,
 ]
-GAPS = [" "] * 8 + ["", "", "  ", "\n", "\t", "\u3000", "\u2028", "\u200d", "\ufeff", "\x0b", "\x1c"]
+GAPS = [" "] * 8 + [
+    "",
+    "",
+    "  ",
+    "\n",
+    "\t",
+    "\u3000",
+    "\u2028",
+    "\u200d",
+    "\ufeff",
+    "\x0b",
+    "\x1c",
+]
 BLOCKS = [(1, 0x7F), (0x80, 0x24F), (0x300, 0x6FF), (0x900, 0xEFF), (0x1100, 0x11FF)]
 BLOCKS += [(0x1E00, 0x27FF), (0x3000, 0x33FF), (0x4E00, 0xD7A3), (0xF900, 0xFFFD)]
 BLOCKS += [(0x1D400, 0x1D7FF), (0x1F300, 0x1F64F)]
@@ -30,7 +42,9 @@ def random_word(chance: random.Random, words: list[str]) -> str:
         low, high = chance.choice(BLOCKS)
         letters = [chr(chance.randint(low, high)) for _ in range(chance.randint(1, 5))]
         # Libraries differ in their version of Unicode, so only long-known characters are drawn.
-        return "".join(c for c in letters if unicodedata.ucd_3_2_0.category(c) != "Cn" or low > 0xFFFF)
+        return "".join(
+            c for c in letters if unicodedata.ucd_3_2_0.category(c) != "Cn" or low > 0xFFFF
+        )
     if kind == 1:
         return chance.choice("0.!-a'") * chance.randint(1, 12)  # several spellings score alike
     word = chance.choice(words)
