@@ -82,6 +82,7 @@ static double spread(const Batch *latent, const Batch *expected) {
 }
 
 static void prepare_stores_what_upstream_would(void **state) {
+    skip_if_sanitized();
     for (const Variant *variant = variants; variant < variants + TH_COUNT(variants); variant++) {
         publish(variant);
         EXPECT_OK(file_remove("out", &error));

@@ -43,11 +43,11 @@ static ThStatus load(const Entry *entry, Cover cover, Picture **picture, ThError
 }
 
 static ThStatus measure(const Entry *entry, Size *size, ThError *error) {
-    Picture *picture;
-    TH_TRY(load(entry, (Cover){0}, &picture, error));
-    *size = picture->size;
+    Picture *picture = NULL;
+    ThStatus status = load(entry, (Cover){0}, &picture, error);
+    *size = picture ? picture->size : (Size){0};
     free(picture);
-    return TH_OK;
+    return status;
 }
 
 static ThStatus read_image(const Collection *images, const ThSampleRequest *request,

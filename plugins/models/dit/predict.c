@@ -29,8 +29,8 @@ const ThOption sampling_options[SAMPLING_OPTIONS] = {
     TH_INT(Sampling, batch_size, TH_UNSET,
            "Prompts that are sampled together; by default 1 with a VAE, else 16", .range = SIZE),
     TH_CHOICE(Sampling, format, "auto",
-              "A file for each prompt, by default an MP4 or a PNG from a VAE and else a GIF; or all as "
-              "\"video\" in prediction.safetensors",
+              "A file for each prompt, by default an MP4 or a PNG from a VAE and else a GIF; or "
+              "all as \"video\" in prediction.safetensors",
               .range = "auto|gif|mp4|tensor"),
     TH_INT(Sampling, zoom, 1, "Repeats each pixel this many times each way", .range = "[1, 64]"),
     TH_FLOAT(Sampling, fps, TH_UNSET,
