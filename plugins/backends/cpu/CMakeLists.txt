@@ -1,23 +1,13 @@
-# oneDNN's own CMake package would also demand the OpenCL headers.
-find_path(DNNL_INCLUDE_DIR dnnl.h)
-find_library(DNNL_LIBRARY dnnl)
-if(NOT DNNL_INCLUDE_DIR OR NOT DNNL_LIBRARY)
-  message(STATUS "oneDNN (libdnnl-dev) not found: the cpu back end is left out")
-  return()
-endif()
-
 trainhost_ship_plugin(cpu
-  SOURCES attention.c convolution.c cpu.c elementwise.c indexing.c matmul.c pool.c reduce.c rowwise.c
-          relative.c sweep.c trellis.c walk.c
-  LIBRARIES ${DNNL_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS} m)
-target_include_directories(cpu_plugin SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
-# oneDNN and OpenMP leave state in the threads that called them, so they must stay loaded.
-target_link_options(cpu_plugin PRIVATE LINKER:-z,nodelete)
+  SOURCES attention.c blocks.c convolution.c cpu.c elementwise.c indexing.c matmul.c pool.c reduce.c
+          relative.c rowwise.c sweep.c trellis.c walk.c
+  LIBRARIES Threads::Threads m)
 
 # Compiles the kernels for one instruction set, with the flags that follow its name.
 function(add_cpu_kernels isa)
   add_library(cpu_${isa} OBJECT
-    simd/attention.c simd/correlation.c simd/maps.c simd/matrices.c simd/relative.c simd/rows.c)
+    simd/attention.c simd/correlation.c simd/maps.c simd/matrices.c simd/products.c
+    simd/relative.c simd/rows.c)
   set_target_properties(cpu_${isa} PROPERTIES
     POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
   target_compile_definitions(cpu_${isa} PRIVATE ISA=${isa})

@@ -1,9 +1,7 @@
 /* Convolution and its gradients. Tiles of pixels are gathered into patches, which stay in the
  * cache, and multiplied by the filters. Depthwise ones need no patches: their channels fill the
  * vectors. */
-#include <stdatomic.h>
-
-#include "cpu.h"
+#include "blocks.h"
 #include "sweep.h"
 #include "views.h"
 
@@ -11,7 +9,7 @@ enum {
     TILE_PIXELS = 192,
     TILE_DEPTH = 512, /* of a patch, unless a single tap has more channels */
     TILE_WIDTH = 256,
-    FEW_COLUMNS = 32,     /* too few to repay oneDNN for packing the patches */
+    FEW_COLUMNS = 32,     /* too few to repay packing */
     DEPTHWISE_WIDTH = 64, /* the channels of one task */
     ENOUGH_TASKS = 32,    /* a weight's gradient is summed in parts until there are as many */
 };
@@ -35,7 +33,6 @@ typedef struct Job {
     float *weight;
     float *filters; /* [parts, groups, taps, depth, columns], with the tiling's groups */
     float *scratch;
-    atomic_int *failure;
 } Job;
 
 static Tiling cut(const Sweep *sweep) {
@@ -142,6 +139,7 @@ typedef struct Tile {
     int64_t group, part;
     Range pixels, taps, columns;
     float *scratch;
+    Packs *packs;
 } Tile;
 
 /* Takes the columns and the group off a task's number. */
@@ -149,7 +147,8 @@ static Tile start_tile(const Job *job, int64_t *task, int64_t thread) {
     const Tiling *t = &job->tiling;
     Tile tile = {.group = *task / t->column_tiles % t->groups,
                  .columns = tile_of(*task % t->column_tiles, t->tile_columns, t->columns),
-                 .scratch = job->scratch + thread * scratch_floats(job)};
+                 .scratch = job->scratch + thread * scratch_floats(job),
+                 .packs = &job->cpu->packs[thread]};
     *task /= t->column_tiles * t->groups;
     return tile;
 }
@@ -169,11 +168,11 @@ static Matrix patches_of(const Job *job, const Tile *tile) {
     return (Matrix){tile->scratch, tile->taps.count * s->depth, 1};
 }
 
-static void multiply(const Job *job, const Product *product) {
-    if (product->columns <= FEW_COLUMNS || product->depth == 0)
-        job->cpu->kernels.matrices->multiply(product);
+static void multiply(const Job *job, const Tile *tile, const Product *product) {
+    if (product->columns <= FEW_COLUMNS)
+        job->cpu->kernels.products->multiply(product);
     else
-        multiply_with_onednn(job->cpu, product, job->failure);
+        multiply_alone(job->cpu->kernels.products, product, tile->packs);
 }
 
 static void multiply_tile(const Job *job, Tile tile) {
@@ -189,7 +188,7 @@ static void multiply_tile(const Job *job, Tile tile) {
         p.depth = tile.taps.count * s->depth;
         p.a = patches_of(job, &tile);
         p.b = filters_at(job, 0, tile.group, tile.taps.first, tile.columns.first);
-        multiply(job, &p);
+        multiply(job, &tile, &p);
         p.addend = p.out;
     }
     for (int64_t row = 0; !is_in_place && row < p.rows; row++)
@@ -200,9 +199,10 @@ static void multiply_tile(const Job *job, Tile tile) {
 /* Adds to the tile's part of the weight's gradient. */
 static void multiply_tile_by_dy(const Job *job, Tile tile) {
     Matrix sums = filters_at(job, tile.part, tile.group, tile.taps.first, tile.columns.first);
-    multiply(job, &(Product){tile.taps.count * job->sweep.depth, tile.columns.count,
-                             tile.pixels.count, sums, matrix_transposed(patches_of(job, &tile)),
-                             target_at(job, &tile, tile.pixels.first), sums});
+    multiply(job, &tile,
+             &(Product){tile.taps.count * job->sweep.depth, tile.columns.count, tile.pixels.count,
+                        sums, matrix_transposed(patches_of(job, &tile)),
+                        target_at(job, &tile, tile.pixels.first), sums});
 }
 
 static void fill_rows(Matrix rows, int64_t count, int64_t columns, const float *values) {
@@ -318,13 +318,12 @@ static void run_sweep(Job *job, const ThCall *call) {
 }
 
 static ThStatus launch_convolution(const Cpu *cpu, const ThCall *call, ThError *error) {
-    atomic_int failure = 0;
+    (void)error;
     for (int64_t i = 0; i < count_sweeps(call); i++) {
         Job job = describe(cpu, call, i);
-        job.failure = &failure;
         run_sweep(&job, call);
     }
-    return check_onednn(failure, error);
+    return TH_OK;
 }
 
 const Op convolution_op = {launch_convolution, prepare_convolution};

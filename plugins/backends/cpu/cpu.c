@@ -3,6 +3,8 @@
 
 #include <sys/mman.h>
 
+#include "blocks.h"
+
 enum { ISA_AUTO, ISA_AVX512, ISA_AVX2, ISA_PORTABLE };
 
 static const char *const isa_names[] = {"auto", "avx512", "avx2", "portable"};
@@ -11,47 +13,6 @@ static const ThOption options[] = {
     TH_CHOICE(Cpu, isa, "auto", "Instruction set of the kernels; auto takes the widest at hand",
               .range = "auto|avx512|avx2|portable"),
 };
-
-#define KERNELS_OF(isa)                                                                            \
-    ((Kernels){&isa##_maps, &isa##_matrices, &isa##_rows, &isa##_attention, isa##_correlate,       \
-               &isa##_relative})
-
-/* Without tables if this processor cannot run them. */
-static Kernels find_kernels(int64_t isa) {
-#ifdef HAVE_X86_KERNELS
-    bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-    bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-                  __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
-    if (isa == ISA_AVX512 && avx2 && avx512)
-        return KERNELS_OF(avx512);
-    if (isa == ISA_AVX2 && avx2)
-        return KERNELS_OF(avx2);
-#endif
-    return isa == ISA_PORTABLE ? KERNELS_OF(portable) : (Kernels){0};
-}
-
-static ThStatus start(void *self, const ThHost *host, ThError *error) {
-    Cpu *cpu = self;
-    int64_t isa = cpu->isa;
-    while (cpu->isa == ISA_AUTO && !find_kernels(isa).maps)
-        isa++;
-    cpu->kernels = find_kernels(isa);
-    if (!cpu->kernels.maps)
-        return th_refuse(error, "isa: this processor has no %s; use \"auto\"", isa_names[isa]);
-    cpu->threads = th_max_int(host->threads, 1);
-    snprintf(cpu->description, sizeof cpu->description, "%lld thread%s, %s",
-             (long long)cpu->threads, cpu->threads == 1 ? "" : "s", isa_names[isa]);
-    TH_TRY(matmul_start(cpu, error));
-    return pool_start(&cpu->pool, cpu->threads, error);
-}
-
-static void stop(void *self) {
-    pool_stop(((Cpu *)self)->pool);
-}
-
-static const char *describe(const void *self) {
-    return ((const Cpu *)self)->description;
-}
 
 /* ---- Memory ---- */
 
@@ -81,6 +42,51 @@ static ThStatus transfer(void *self, void *to, const void *from, int64_t bytes, 
     if (bytes)
         memcpy(to, from, (size_t)bytes);
     return TH_OK;
+}
+
+/* ---- Starting ---- */
+
+#define KERNELS_OF(isa)                                                                            \
+    ((Kernels){&isa##_maps, &isa##_matrices, &isa##_products, &isa##_rows, &isa##_attention,       \
+               isa##_correlate, &isa##_relative})
+
+/* Without tables if this processor cannot run them. */
+static Kernels find_kernels(int64_t isa) {
+#ifdef HAVE_X86_KERNELS
+    bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+                  __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
+    if (isa == ISA_AVX512 && avx2 && avx512)
+        return KERNELS_OF(avx512);
+    if (isa == ISA_AVX2 && avx2)
+        return KERNELS_OF(avx2);
+#endif
+    return isa == ISA_PORTABLE ? KERNELS_OF(portable) : (Kernels){0};
+}
+
+static ThStatus start(void *self, const ThHost *host, ThError *error) {
+    Cpu *cpu = self;
+    int64_t isa = cpu->isa;
+    while (cpu->isa == ISA_AUTO && !find_kernels(isa).maps)
+        isa++;
+    cpu->kernels = find_kernels(isa);
+    if (!cpu->kernels.maps)
+        return th_refuse(error, "isa: this processor has no %s; use \"auto\"", isa_names[isa]);
+    cpu->threads = th_max_int(host->threads, 1);
+    snprintf(cpu->description, sizeof cpu->description, "%lld thread%s, %s",
+             (long long)cpu->threads, cpu->threads == 1 ? "" : "s", isa_names[isa]);
+    TH_TRY(allocate(self, cpu->threads * (int64_t)sizeof(Packs), (void **)&cpu->packs, error));
+    return pool_start(&cpu->pool, cpu->threads, error);
+}
+
+static void stop(void *self) {
+    Cpu *cpu = self;
+    pool_stop(cpu->pool);
+    release(self, cpu->packs);
+}
+
+static const char *describe(const void *self) {
+    return ((const Cpu *)self)->description;
 }
 
 /* ---- Ops ---- */

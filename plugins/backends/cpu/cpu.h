@@ -3,8 +3,6 @@
 #ifndef CPU_CPU_H
 #define CPU_CPU_H
 
-#include <stdatomic.h>
-
 #include <trainhost/backend.h>
 
 #include "pool.h"
@@ -18,6 +16,7 @@ enum { TASK_PRODUCTS = 1 << 18 };
 typedef struct Kernels {
     const MapKernels *maps;
     const MatrixKernels *matrices;
+    const ProductKernels *products;
     const RowKernels *rows;
     const AttentionKernels *attention;
     Correlate *correlate;
@@ -30,7 +29,7 @@ typedef struct Cpu {
     int64_t threads;
     Kernels kernels;
     Pool *pool;
-    void (*set_openmp_threads)(int count);
+    struct Packs *packs; /* of each thread: see blocks.h */
     char description[64];
 } Cpu;
 
@@ -49,12 +48,5 @@ extern const Op softmax_op, grouped_op, rope_op;                /* rowwise.c */
 extern const Op attention_op;                                   /* attention.c */
 extern const Op relative_op;                                    /* relative.c */
 extern const Op trellis_op;                                     /* trellis.c */
-
-/* Finds the way to keep oneDNN on the thread that calls it. */
-ThStatus matmul_start(Cpu *cpu, ThError *error);
-/* On the calling thread. `a` and `b` each need a stride of 1, and the depth cannot be 0. A failure
- * is left for check_onednn. */
-void multiply_with_onednn(const Cpu *cpu, const Product *product, atomic_int *failure);
-ThStatus check_onednn(int failure, ThError *error);
 
 #endif

@@ -55,14 +55,14 @@ INLINE void scale_columns(Matrix panel, int64_t rows, int64_t vector, Floats fac
 /* out [rows, queries] = a [rows, depth] b [depth, queries] */
 static void set_panel(const Tile *tile, Matrix out, Matrix a, Matrix b, int64_t rows,
                       int64_t depth) {
-    OWN(matrices).multiply(&(Product){rows, tile->vectors * LANES, depth, out, a, b});
+    OWN(products).multiply(&(Product){rows, tile->vectors * LANES, depth, out, a, b});
 }
 
 /* out [width, queries] += the present keys' rows of `tokens`, weighted by `weights`. */
 static void add_to_queries(const Tile *tile, Matrix out, Matrix tokens, int64_t width,
                            Matrix weights) {
     Matrix a = matrix_transposed(matrix_from(tokens, tile->first_key, 0));
-    OWN(matrices).multiply(
+    OWN(products).multiply(
         &(Product){width, tile->vectors * LANES, tile->keys, out, a, weights, out});
 }
 
@@ -70,7 +70,7 @@ static void add_to_queries(const Tile *tile, Matrix out, Matrix tokens, int64_t 
 static void add_to_keys(const Tile *tile, Matrix out, Matrix tokens, int64_t width,
                         Matrix weights) {
     Matrix sums = matrix_from(out, tile->first_key, 0), b = matrix_from(tokens, tile->first, 0);
-    OWN(matrices).multiply(&(Product){tile->keys, width, tile->queries, sums, weights, b, sums});
+    OWN(products).multiply(&(Product){tile->keys, width, tile->queries, sums, weights, b, sums});
 }
 
 static void find_limits(Tile *tile) {
@@ -138,7 +138,7 @@ static bool score_next_keys(Tile *tile) {
                        tile->q};
     if (head->bias.data)
         product.addend = tile->scores;
-    OWN(matrices).multiply(&product);
+    OWN(products).multiply(&product);
     hide_invisible(tile);
     return true;
 }

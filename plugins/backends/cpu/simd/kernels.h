@@ -37,7 +37,7 @@ typedef struct MapKernels {
     void (*draw)(float *out, uint64_t key, int64_t first, int64_t count, bool normal);
 } MapKernels;
 
-/* ---- matrices.c: products, transposes and reductions ---- */
+/* ---- matrices.c: transposes and reductions ---- */
 
 typedef struct Matrix {
     float *data;
@@ -53,24 +53,37 @@ static inline Matrix matrix_transposed(Matrix matrix) {
     return (Matrix){matrix.data, matrix.column_stride, matrix.row_stride};
 }
 
-/* out [rows, columns] = a [rows, depth] b [depth, columns] + addend, which may be `out` or have no
- * data. All but `a` have a column stride of 1. */
-typedef struct Product {
-    int64_t rows, columns, depth;
-    Matrix out, a, b, addend;
-} Product;
-
 typedef enum Fold { FOLD_SUM, FOLD_MAX, FOLD_SQUARES } Fold;
 
 typedef struct MatrixKernels {
-    /* Packs nothing, so it suits operands that are in the cache. */
-    void (*multiply)(const Product *product);
     /* to [columns, rows] = from [rows, columns], both with a column stride of 1. */
     void (*transpose)(Matrix to, Matrix from, int64_t rows, int64_t columns);
     /* One result for each row, or each column, of x. Squares are folded by rows only. */
     void (*fold_rows)(Fold fold, double *out, Matrix x, int64_t rows, int64_t columns);
     void (*fold_columns)(Fold fold, double *out, Matrix x, int64_t rows, int64_t columns);
 } MatrixKernels;
+
+/* ---- products.c ---- */
+
+/* out [rows, columns] = a [rows, depth] b [depth, columns] + addend, which may be `out` or have no
+ * data. Those two have a column stride of 1. */
+typedef struct Product {
+    int64_t rows, columns, depth;
+    Matrix out, a, b, addend;
+} Product;
+
+/* A large product is made of blocks that are at most this large. */
+enum { BLOCK_ROWS = 48, BLOCK_COLUMNS = 384, BLOCK_DEPTH = 384 };
+
+typedef struct ProductKernels {
+    /* Packs nothing, so it suits operands that are in the cache. `b` has a column stride of 1. */
+    void (*multiply)(const Product *product);
+    int64_t strip, block_columns; /* a block is best a multiple of the one, and within the other */
+    /* Lays out a block of `b`, of which either stride is 1, as strips [depth, strip]. */
+    void (*pack)(float *packed, Matrix b, int64_t depth, int64_t columns);
+    /* For a block whose `b` has such data. Either stride of `a` is 1, and the scratch holds it. */
+    void (*multiply_packed)(const Product *block, float *scratch);
+} ProductKernels;
 
 /* ---- correlation.c: one line of a depthwise convolution ---- */
 
@@ -184,6 +197,7 @@ typedef struct RelativeKernels {
 #define DECLARE_KERNELS(isa)                                                                       \
     extern const MapKernels isa##_maps;                                                            \
     extern const MatrixKernels isa##_matrices;                                                     \
+    extern const ProductKernels isa##_products;                                                    \
     Correlate isa##_correlate;                                                                     \
     extern const RowKernels isa##_rows;                                                            \
     extern const RelativeKernels isa##_relative;                                                   \

@@ -1,70 +1,6 @@
-/* Products, transposes and reductions of matrices. */
+/* Transposes and reductions of matrices. */
 #include "kernels.h"
 #include "vector.h"
-
-/* ---- Products ---- */
-
-/* The largest patch of sums that leaves registers for the operands. */
-enum { PATCH_ROWS = 6, PATCH_VECTORS = LANES == 16 ? 4 : 2 };
-
-/* `rows` and `vectors` are constants, so that the loops over them unroll into registers. Each
- * vector has `count` columns. */
-INLINE void multiply_patch(const Product *p, int64_t row, int64_t column, int64_t rows,
-                           int64_t vectors, int64_t count) {
-    Matrix a = matrix_from(p->a, row, 0), b = matrix_from(p->b, 0, column);
-    Floats sums[PATCH_ROWS * PATCH_VECTORS];
-    UNROLLED
-    for (int64_t r = 0; r < rows; r++) {
-        UNROLLED
-        for (int64_t v = 0; v < vectors; v++)
-            sums[r * vectors + v] = ZEROS;
-    }
-    for (int64_t k = 0; k < p->depth; k++) {
-        UNROLLED
-        for (int64_t r = 0; r < rows; r++) {
-            float factor = a.data[r * a.row_stride + k * a.column_stride];
-            UNROLLED
-            for (int64_t v = 0; v < vectors; v++)
-                sums[r * vectors + v] +=
-                    factor * load(b.data + k * b.row_stride + v * LANES, count);
-        }
-    }
-    Matrix out = p->out, addend = p->addend;
-    UNROLLED
-    for (int64_t r = 0; r < rows; r++) {
-        UNROLLED
-        for (int64_t v = 0; v < vectors; v++) {
-            Floats sum = sums[r * vectors + v];
-            int64_t at = column + v * LANES;
-            if (addend.data)
-                sum += load(addend.data + (row + r) * addend.row_stride + at, count);
-            store(out.data + (row + r) * out.row_stride + at, sum, count);
-        }
-    }
-}
-
-INLINE void multiply_strip(const Product *p, int64_t column, int64_t vectors, int64_t count) {
-    int64_t row = 0;
-    for (; row + PATCH_ROWS <= p->rows; row += PATCH_ROWS)
-        multiply_patch(p, row, column, PATCH_ROWS, vectors, count);
-    for (; row + 2 <= p->rows; row += 2)
-        multiply_patch(p, row, column, 2, vectors, count);
-    if (row < p->rows)
-        multiply_patch(p, row, column, 1, vectors, count);
-}
-
-static void multiply(const Product *p) {
-    const int64_t lanes = LANES;
-    int64_t column = 0;
-    for (; column + PATCH_VECTORS * lanes <= p->columns; column += PATCH_VECTORS * lanes)
-        multiply_strip(p, column, PATCH_VECTORS, lanes);
-    for (; PATCH_VECTORS > 2 && column + 2 * lanes <= p->columns; column += 2 * lanes)
-        multiply_strip(p, column, 2, lanes);
-    for (; column + lanes <= p->columns; column += lanes)
-        multiply_strip(p, column, 1, lanes);
-    if (column < p->columns)
-        multiply_strip(p, column, 1, (p->columns - column) & (lanes - 1));
-}
 
 /* ---- Transposes ---- */
 
@@ -188,4 +124,4 @@ static void fold_columns(Fold fold, double *out, Matrix x, int64_t rows, int64_t
         }
 }
 
-const MatrixKernels OWN(matrices) = {multiply, transpose, fold_rows, fold_columns};
+const MatrixKernels OWN(matrices) = {transpose, fold_rows, fold_columns};

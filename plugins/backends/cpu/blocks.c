@@ -1,0 +1,93 @@
+#include "blocks.h"
+
+#include <math.h>
+
+/* The size of `parts` nearly equal parts, as a multiple of `unit`. */
+static int64_t part_size(int64_t size, int64_t parts, int64_t unit) {
+    return th_max_int(th_ceil_div(th_ceil_div(size, th_max_int(parts, 1)), unit), 1) * unit;
+}
+
+static int64_t block_depth(const Product *p) {
+    return part_size(p->depth, th_ceil_div(p->depth, BLOCK_DEPTH), 16);
+}
+
+/* Where a block starts, or how far the next ones do. */
+typedef struct Corner {
+    int64_t row, column, depth;
+} Corner;
+
+static void multiply_block(const ProductKernels *kernels, const Product *p, Corner at, Corner size,
+                           Packs *packs) {
+    Product block = {th_min_int(size.row, p->rows - at.row),
+                     th_min_int(size.column, p->columns - at.column),
+                     th_min_int(size.depth, p->depth - at.depth),
+                     matrix_from(p->out, at.row, at.column),
+                     matrix_from(p->a, at.row, at.depth),
+                     {packs->b}};
+    if (at.depth > 0 || p->addend.data)
+        block.addend = matrix_from(at.depth > 0 ? p->out : p->addend, at.row, at.column);
+    Matrix b = matrix_from(p->b, at.depth, at.column);
+    if (packs->origin != b.data || packs->columns != block.columns)
+        kernels->pack(packs->b, b, block.depth, block.columns);
+    packs->origin = b.data;
+    packs->columns = block.columns;
+    kernels->multiply_packed(&block, packs->a);
+}
+
+void multiply_alone(const ProductKernels *kernels, const Product *p, Packs *packs) {
+    int64_t column_blocks = th_ceil_div(p->columns, kernels->block_columns);
+    Corner at,
+        size = {BLOCK_ROWS, part_size(p->columns, column_blocks, kernels->strip), block_depth(p)};
+    for (at.column = 0; at.column < p->columns; at.column += size.column)
+        for (at.depth = 0; at.depth < th_max_int(p->depth, 1); at.depth += size.depth) {
+            packs->columns = 0;
+            for (at.row = 0; at.row < p->rows; at.row += size.row)
+                multiply_block(kernels, p, at, size, packs);
+        }
+}
+
+/* ---- On the pool: a job for each run of the depth, and in it a task for each block ---- */
+
+typedef struct Job {
+    const Cpu *cpu;
+    const Products *products;
+    Corner size;
+    int64_t row_blocks, column_blocks, depth;
+} Job;
+
+static void block_task(const void *argument, int64_t task, int64_t thread) {
+    const Job *job = argument;
+    int64_t strip = task / job->row_blocks;
+    Product p = job->products->each;
+    job->products->locate(job->products->context, strip / job->column_blocks, &p);
+    Corner at = {task % job->row_blocks * job->size.row,
+                 strip % job->column_blocks * job->size.column, job->depth};
+    multiply_block(job->cpu->kernels.products, &p, at, job->size, &job->cpu->packs[thread]);
+}
+
+/* Threads that share rows read the same `a`, and those that share columns pack the same `b`. That
+ * costs least where each one's part of the result is a square. */
+static int64_t column_parts(const Products *products, int64_t threads) {
+    double sharers = (double)threads / (double)products->count;
+    double parts = sqrt(sharers * (double)products->each.columns / (double)products->each.rows);
+    return (int64_t)fmax(round(fmin(parts, sharers)), 1);
+}
+
+void multiply_together(const Cpu *cpu, const Products *products) {
+    const ProductKernels *kernels = cpu->kernels.products;
+    const Product *p = &products->each;
+    bool is_shared = products->count * p->rows * p->columns * p->depth >= TASK_PRODUCTS;
+    int64_t threads = is_shared ? cpu->threads : 1, parts = column_parts(products, threads);
+    int64_t column_blocks = th_ceil_div(p->columns, parts * kernels->block_columns) * parts;
+    Job job = {cpu,
+               products,
+               {BLOCK_ROWS, part_size(p->columns, column_blocks, kernels->strip), block_depth(p)}};
+    job.row_blocks = th_ceil_div(p->rows, job.size.row);
+    job.column_blocks = th_ceil_div(p->columns, job.size.column);
+    for (; job.depth < th_max_int(p->depth, 1); job.depth += job.size.depth) {
+        for (int64_t i = 0; i < threads; i++)
+            cpu->packs[i].columns = 0;
+        pool_run(is_shared ? cpu->pool : NULL, products->count * job.column_blocks * job.row_blocks,
+                 block_task, &job);
+    }
+}
