@@ -119,6 +119,7 @@ static ThStatus compute(GradientJob *job, Host *host, const Arguments *arguments
     TH_TRY(model_declare_gradients(model, error));
     TH_TRY(sharding_connect(&model->sharding, error));
     model->recomputed_blocks = settings.recompute == RECOMPUTE_ALL ? model->block_count : 0;
+    model->remakes_cheap_results = settings.recompute != RECOMPUTE_OFF;
     TH_TRY(model_plan_pass(model, &job->batch, (ThPass){.training = true, .declaring = true}, &cost,
                            error));
     TH_TRY(settings_initialise(&settings, model, error));

@@ -231,9 +231,14 @@ void graph_begin(Graph *graph, GraphSetup setup) {
         !LIST_PUSH(graph->regions, (Region){0, TH_NONE}))
         graph_out_of_memory(graph);
     const Exchange *exchange = &setup.exchange;
-    int64_t words[] = {setup.recomputed_blocks,     setup.narrow,       exchange->is_pass,
-                       exchange->with_gradients,    exchange->is_first, exchange->is_last,
-                       exchange->parameters != NULL};
+    int64_t words[] = {setup.recomputed_blocks,
+                       setup.narrow,
+                       exchange->is_pass,
+                       exchange->with_gradients,
+                       exchange->is_first,
+                       exchange->is_last,
+                       exchange->parameters != NULL,
+                       setup.remakes_cheap_results};
     graph_sign(graph, words, TH_COUNT(words));
     /* Now, since a constant first made by a gradient would be frozen into the plan. */
     graph->loss_scale = th_scalar(graph_root(graph), setup.loss_scale ? setup.loss_scale : 1);

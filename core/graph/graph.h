@@ -103,10 +103,11 @@ typedef struct GraphSetup {
     uint64_t draw_key;
     bool keeps_traces;
     bool probes_traces;
-    int64_t recomputed_blocks; /* so many of the first keep nothing for the backward pass */
-    ThDtype narrow;            /* the 16-bit type of mixed precision, or 0 */
-    double loss_scale;         /* 0 stands for 1 */
-    bool is_update;            /* of weights or averages: nothing in it needs a gradient */
+    int64_t recomputed_blocks;  /* so many of the first keep nothing for the backward pass */
+    bool remakes_cheap_results; /* in the backward pass, instead of keeping them */
+    ThDtype narrow;             /* the 16-bit type of mixed precision, or 0 */
+    double loss_scale;          /* 0 stands for 1 */
+    bool is_update;             /* of weights or averages: nothing in it needs a gradient */
     Exchange exchange;
     Adapting adapting;
 } GraphSetup;

@@ -40,6 +40,7 @@ GraphSetup model_graph_setup(Model *model, const Batch *batch, ThPass pass) {
                         .submodels = &model->submodels,
                         .pass = pass,
                         .recomputed_blocks = model->recomputed_blocks,
+                        .remakes_cheap_results = model->remakes_cheap_results,
                         .narrow = model->narrow,
                         .exchange = model_ranks(model) > 1 ? shared : (Exchange){0},
                         .adapting = {lora_is_on(&model->lora), .scale = lora_scale(&model->lora),

@@ -26,6 +26,7 @@ typedef struct Model {
     Meters meters;
     struct Session *scoring; /* from the first evaluation on, if the model has a `score` */
     int64_t block_count, recomputed_blocks;
+    bool remakes_cheap_results;
     ThDtype narrow;
     Sharding sharding;
     Team alone;

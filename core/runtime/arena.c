@@ -58,22 +58,47 @@ static void enter(Calendar calendar, int64_t step, int64_t buffer) {
     calendar.first[step] = buffer + 1;
 }
 
+static bool is_in_arena(const Buffer *buffer) {
+    return !buffer->variable && !buffer->is_feed && buffer->outer < 0 && !buffer->choice &&
+           buffer->bytes && buffer->first_step >= 0;
+}
+
+/* The input, if any, whose memory the result of a step can take over, still warm in the cache. */
+static Buffer *find_spent_input(const Plan *plan, int64_t now, int64_t result) {
+    const Step *step = &plan->steps.items[now];
+    if (step->call.output_count != 1 || step->locations[step->call.input_count].buffer != result)
+        return NULL;
+    for (int32_t i = 0; i < step->call.input_count; i++) {
+        int64_t index = step->locations[i].buffer;
+        Buffer *input = index >= 0 && index != result ? &plan->buffers.items[index] : NULL;
+        if (input && is_in_arena(input) && input->last_step == now &&
+            input->bytes == plan->buffers.items[result].bytes &&
+            step_may_overwrite(plan, step, index))
+            return input;
+    }
+    return NULL;
+}
+
 static bool play(Plan *plan, Arena *arena, Calendar births, Calendar deaths) {
     Buffer *buffers = plan->buffers.items;
     for (int64_t i = plan->buffers.count - 1; i >= 0; i--) {
-        const Buffer *buffer = &buffers[i];
-        if (buffer->variable || buffer->is_feed || buffer->outer >= 0 || buffer->choice ||
-            !buffer->bytes || buffer->first_step < 0)
+        if (!is_in_arena(&buffers[i]))
             continue;
-        enter(births, buffer->first_step, i);
-        enter(deaths, buffer->last_step, i);
+        enter(births, buffers[i].first_step, i);
+        enter(deaths, buffers[i].last_step, i);
     }
     for (int64_t now = 0; now < plan->steps.count; now++) {
-        for (int64_t born = births.first[now]; born; born = births.next[born - 1])
-            buffers[born - 1].offset = take(arena, aligned(buffers[born - 1].bytes));
+        const Buffer *inherited = NULL;
+        for (int64_t born = births.first[now]; born; born = births.next[born - 1]) {
+            const Buffer *spent = find_spent_input(plan, now, born - 1);
+            buffers[born - 1].offset =
+                spent ? spent->offset : take(arena, aligned(buffers[born - 1].bytes));
+            inherited = spent ? spent : inherited;
+        }
         for (int64_t dead = deaths.first[now]; dead; dead = deaths.next[dead - 1]) {
-            int64_t start = buffers[dead - 1].offset;
-            if (!give_back(arena, (Gap){start, start + aligned(buffers[dead - 1].bytes)}))
+            const Buffer *freed = &buffers[dead - 1];
+            if (freed != inherited &&
+                !give_back(arena, (Gap){freed->offset, freed->offset + aligned(freed->bytes)}))
                 return false;
         }
     }

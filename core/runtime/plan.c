@@ -78,12 +78,8 @@ static ThStatus place_op(Planner *p, const Node *node) {
     return narrows ? precision_round_outputs(p, node) : TH_OK;
 }
 
-static ThStatus place_node(Planner *p) {
-    const Node *node = &p->graph->nodes.items[p->now];
+ThStatus place_node(Planner *p, const Node *node) {
     bool is_taken;
-    TH_TRY(sums_meet_node(p, &is_taken));
-    if (is_taken)
-        return TH_OK;
     ThType type = value_of(node->outputs[0])->type;
     Place *place = &p->places[node->outputs[0].id];
     if (node->code == NODE_VARIABLE)
@@ -100,6 +96,14 @@ static ThStatus place_node(Planner *p) {
     for (int64_t i = 0; i < TH_MAX_OUTPUTS && th_present(node->outputs[i]); i++)
         p->places[node->outputs[i].id] = p->places[node->defined_as[i].id];
     return TH_OK;
+}
+
+static ThStatus place_next(Planner *p) {
+    const Node *node = &p->graph->nodes.items[p->now];
+    bool is_taken;
+    TH_TRY(remaking_provide_inputs(p, node));
+    TH_TRY(sums_meet_node(p, &is_taken));
+    return is_taken ? TH_OK : place_node(p, node);
 }
 
 /* ---- The whole ---- */
@@ -128,9 +132,10 @@ static ThStatus place_all(Planner *p) {
     mark_live(p);
     TH_TRY(schedule_writes(p));
     TH_TRY(precision_begin(p));
+    TH_TRY(remaking_begin(p));
     for (p->now = 0; p->now < graph->nodes.count; p->now++) {
         if (p->is_live[p->now])
-            TH_TRY(place_node(p));
+            TH_TRY(place_next(p));
         if (th_present(graph->zero) && p->now == value_of(graph->zero)->node)
             TH_TRY(collectives_begin(p));
         TH_TRY(place_due_writes(p));

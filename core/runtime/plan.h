@@ -80,6 +80,11 @@ typedef struct Plan {
 ThStatus plan_make(Plan *plan, const Graph *graph, ThError *error);
 void plan_free(Plan *plan);
 
+/* ---- steps.c ---- */
+
+/* Whether the step reads that buffer only element for element, so that it may overwrite it. */
+bool step_may_overwrite(const Plan *plan, const Step *step, int64_t buffer);
+
 /* ---- cost.c ---- */
 
 /* The arithmetic of products and attention, where a multiplication and an addition count as two.

@@ -18,6 +18,7 @@ typedef struct Planner {
     int64_t now;          /* the node being placed */
     bool *is_live;        /* of each node */
     bool *stays_wide;     /* of each node: a write takes its result, or a sum with it */
+    bool *is_gone;        /* of each value: the backward pass must make it again. May be NULL */
     Place *places;        /* of each value */
     int64_t *last_use;    /* of each value: the last node that reads its memory */
     int64_t *first_write; /* of each node: the first write that is due after it, counted from 1 */
@@ -28,6 +29,11 @@ typedef struct Planner {
     Pool scratch;
     ThError *error;
 } Planner;
+
+/* ---- plan.c ---- */
+
+/* Gives its outputs their places, with whatever steps that takes. */
+ThStatus place_node(Planner *p, const Node *node);
 
 /* ---- steps.c ---- */
 
@@ -57,6 +63,12 @@ ThStatus add_transfer(Planner *p, Transfer *transfer, bool awaits, Place send, P
 
 /* For any op. `*is_placed` if it is a th_otherwise that needs no step. */
 ThStatus place_choice(Planner *p, const Node *node, bool *is_placed);
+
+/* ---- remaking.c ---- */
+
+ThStatus remaking_begin(Planner *p);
+/* For each node, before it is placed. */
+ThStatus remaking_provide_inputs(Planner *p, const Node *node);
 
 /* ---- writes.c ---- */
 

@@ -163,3 +163,27 @@ ThStatus add_transfer(Planner *p, Transfer *transfer, bool awaits, Place send, P
     step.views[1] = receive.view;
     return finish_step(p, &step, (Place[]){send, receive});
 }
+
+/* Whether what lies in one buffer may, on some run, be a part of another. */
+static bool may_lie_in(const Plan *plan, int64_t part, int64_t whole) {
+    if (part < 0 || part == whole)
+        return part == whole;
+    const Buffer *buffer = &plan->buffers.items[part];
+    return buffer->choice ? may_lie_in(plan, buffer->choice->then.buffer, whole) ||
+                                may_lie_in(plan, buffer->choice->otherwise.buffer, whole)
+                          : may_lie_in(plan, buffer->outer, whole);
+}
+
+bool step_may_overwrite(const Plan *plan, const Step *step, int64_t buffer) {
+    ThOpCode op = step->call.op;
+    const ThView *result = step->call.outputs;
+    bool is_safe = th_op_is_elementwise(op) || op == TH_OP_LERP || op == TH_OP_ADAMW;
+    for (int32_t i = 0; is_safe && i < step->call.input_count; i++) {
+        const ThView *input = &step->views[i];
+        Location at = step->locations[i];
+        is_safe = !may_lie_in(plan, at.buffer, buffer) ||
+                  (at.buffer == buffer && at.byte_offset == 0 && th_view_is_dense(input) &&
+                   input->dtype == result->dtype && th_shape_equal(&input->shape, &result->shape));
+    }
+    return is_safe;
+}

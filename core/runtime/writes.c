@@ -39,17 +39,6 @@ ThStatus schedule_writes(Planner *p) {
     return has_memory ? TH_OK : th_out_of_memory(p->error);
 }
 
-/* Whether the step reads that buffer only element for element, so that it may overwrite it. */
-static bool may_overwrite(const Step *step, int64_t buffer) {
-    ThOpCode op = step->call.op;
-    bool is_safe = th_op_is_elementwise(op) || op == TH_OP_LERP || op == TH_OP_ADAMW;
-    for (int32_t i = 0; i < step->call.input_count; i++)
-        if (step->locations[i].buffer == buffer)
-            is_safe &= step->locations[i].byte_offset == 0 && th_view_is_dense(&step->views[i]) &&
-                       th_shape_equal(&step->views[i].shape, &step->call.outputs[0].shape);
-    return is_safe;
-}
-
 /* Whether the value is all of a buffer that could as well lie where the target does. */
 static bool is_free_result(const Planner *p, const Place *value, const Place *target) {
     const Buffer *source = buffer_at(p, value->location);
@@ -66,7 +55,8 @@ static bool can_write_directly(const Planner *p, const Place *value, const Place
         return false;
     const Step *maker = &p->plan->steps.items[source->first_step];
     return old->last_step < source->first_step ||
-           (old->last_step == source->first_step && may_overwrite(maker, target->location.buffer));
+           (old->last_step == source->first_step &&
+            step_may_overwrite(p->plan, maker, target->location.buffer));
 }
 
 /* A gradient on its way to other ranks is made in its place among those of its unit. */

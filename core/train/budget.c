@@ -7,7 +7,7 @@ const char *const part_names[PARTS] = {"weights",  "gradients",   "optimizer",
                                        "averages", "activations", "checkpoint_copy",
                                        "data",     "plans",       "program"};
 
-/* What the program grows by once it runs: library code that is paged in or generated, and for each
+/* What the program grows by once it runs: library code that is paged in, and for each
  * thread its stack and its share of a product's scratch space. */
 enum { RUNNING_BYTES = 4 << 20, THREAD_BYTES = 2 << 20 };
 /* The codecs that are loaded to write a model's pictures, and the plans that make those. */
@@ -157,6 +157,11 @@ static ThStatus recompute_fewest(Budget *budget, Trainer *trainer, ThError *erro
     return plan_with(budget, trainer, enough, error);
 }
 
+static bool may_recompute_blocks(const Trainer *trainer) {
+    int64_t asked = trainer->settings.recompute;
+    return asked == RECOMPUTE_ALL || asked == RECOMPUTE_AUTO;
+}
+
 /* `least` is the budget with every block recomputed. Activations grow with the batch. */
 static Path advice(const Budget *least, const Trainer *trainer) {
     const int64_t *bytes = least->bytes;
@@ -165,7 +170,7 @@ static Path advice(const Budget *least, const Trainer *trainer) {
                                              : batch_sample_count(trainer->batches),
                               1);
     const char *recomputing =
-        trainer->settings.recompute == RECOMPUTE_OFF ? ", with train.recompute \"auto\"" : "";
+        may_recompute_blocks(trainer) ? "" : ", with train.recompute \"auto\"";
     int64_t staging = has_own_memory(trainer) ? 0 : bytes[PART_STAGING];
     int64_t excess = least->peak - least->limit;
     if (excess <= 0)
@@ -193,22 +198,31 @@ static ThStatus fit_device(Budget *budget, Trainer *trainer, ThError *error) {
     const TrainSettings *settings = &trainer->settings;
     int64_t all = trainer->model.block_count,
             asked = settings->recompute == RECOMPUTE_ALL ? all : 0;
+    bool *remakes = &trainer->model.remakes_cheap_results;
+    /* Beside an accelerator's products they are not so cheap, so there they wait for the need. */
+    if (settings->recompute == RECOMPUTE_AUTO && has_own_memory(trainer)) {
+        TH_TRY(plan_with(budget, trainer, 0, error));
+        if (fits(budget))
+            return TH_OK;
+    }
+    *remakes = settings->recompute != RECOMPUTE_OFF;
     TH_TRY(plan_with(budget, trainer, asked, error));
     if (fits(budget))
         return TH_OK;
     Budget least = *budget;
+    *remakes = true;
     TH_TRY(plan_with(&least, trainer, all, error));
     if (settings->recompute == RECOMPUTE_AUTO && fits(&least))
         return recompute_fewest(budget, trainer, error);
     trainer->model.recomputed_blocks = asked;
-    th_set_error(
-        &budget->shortfall, "the run needs %s of memory, but %s %s; %s",
-        format_bytes(settings->recompute == RECOMPUTE_OFF ? budget->peak : least.peak).text,
-        settings->memory_limit          ? "train.memory_limit is"
-        : has_own_memory(trainer)       ? "the device has"
-        : trainer->team->local_size > 1 ? "a rank's share of this machine is"
-                                        : "this machine has",
-        format_bytes(budget->limit).text, advice(&least, trainer).text);
+    *remakes = settings->recompute != RECOMPUTE_OFF;
+    th_set_error(&budget->shortfall, "the run needs %s of memory, but %s %s; %s",
+                 format_bytes(may_recompute_blocks(trainer) ? least.peak : budget->peak).text,
+                 settings->memory_limit          ? "train.memory_limit is"
+                 : has_own_memory(trainer)       ? "the device has"
+                 : trainer->team->local_size > 1 ? "a rank's share of this machine is"
+                                                 : "this machine has",
+                 format_bytes(budget->limit).text, advice(&least, trainer).text);
     return TH_OK;
 }
 

@@ -47,8 +47,9 @@ static const ThOption train[] = {
              "Saves and stops after this long; the same command goes on", .range = TH_POSITIVE),
     TH_CHOICE(
         TrainSettings, recompute, "auto",
-        "Blocks that are computed again instead of kept: none, all, or as many as memory needs",
-        .range = "off|all|auto"),
+        "What is computed again instead of kept: nothing, all blocks, what memory needs, or only "
+        "cheap results",
+        .range = "off|all|auto|cheap"),
     TH_STRING(TrainSettings, memory_limit, NULL,
               "In bytes, or such as \"24GB\" or \"1.5GiB\"; by default what the machine has free"),
     TH_PATH(TrainSettings, init, NULL,

@@ -6,7 +6,7 @@
 #include "model/model.h"
 
 enum { PRECISION_FP32, PRECISION_BF16, PRECISION_FP16 };
-enum { RECOMPUTE_OFF, RECOMPUTE_ALL, RECOMPUTE_AUTO };
+enum { RECOMPUTE_OFF, RECOMPUTE_ALL, RECOMPUTE_AUTO, RECOMPUTE_CHEAP };
 
 typedef struct ValidationSettings {
     bool has_dataset;

@@ -85,12 +85,17 @@ static void define_gated(const ThNode *node, ThTensor *outputs) {
 static void gated_gradient(const ThNode *node, const ThTensor *of_outputs, ThTensor *of_inputs) {
     ThTensor results[TH_MAX_OUTPUTS];
     const ThTensor *in = node->inputs;
+    of_inputs[2] = of_outputs[0];
+    if (!th_info(in[1]).needs_gradient) { /* and so x need not be kept */
+        of_inputs[0] =
+            th_op(TH_OP_GATED, TH_TENSORS(of_outputs[0], in[1], TH_NONE, in[3]), node->attributes);
+        return;
+    }
     /* Without the residual, which would otherwise be kept in memory for nothing. */
     th_record(TH_OP_GATED_GRAD, TH_TENSORS(in[0], in[1], TH_NONE, in[3], of_outputs[0]),
               node->attributes, results);
     of_inputs[0] = results[0];
     of_inputs[1] = results[1];
-    of_inputs[2] = of_outputs[0];
 }
 
 static ThStatus infer_gated_grad(const ThNode *node, ThType *outputs, ThError *error) {
