@@ -3,6 +3,7 @@
 #include "formats/convert.h"
 #include "support/message.h"
 #include "support/progress.h"
+#include "support/threads.h"
 
 /* The samples of one file. */
 typedef struct File {
@@ -145,17 +146,8 @@ static void *work(void *context) {
     return NULL;
 }
 
-/* This thread works too, so threads that cannot be started only cost time. */
 static ThStatus read_all(Check *check, int64_t threads, ThError *error) {
-    pthread_t *helpers = NEW(pthread_t, threads);
-    int64_t started = 0;
-    while (helpers && started < threads - 1 &&
-           !pthread_create(&helpers[started], NULL, work, check))
-        started++;
-    work(check);
-    while (started > 0)
-        pthread_join(helpers[--started], NULL);
-    memory_free(helpers);
+    threads_share(threads, work, check);
     message_end_progress();
     *error = check->error;
     return check->status;

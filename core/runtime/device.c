@@ -23,7 +23,7 @@ static const char *choose(Device *device, Registry *registry) {
 ThStatus device_open(Device *device, Host *host, ThError *error) {
     Section section = {.config = &host->config, .name = "backend"};
     const Plugin *plugin;
-    *device = (Device){0};
+    *device = (Device){.host_threads = host->services.threads};
     const char *name =
         strcmp(host->device, "auto") != 0 ? host->device : choose(device, &host->registry);
     TH_TRY(th_within("device",

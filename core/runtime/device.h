@@ -9,6 +9,7 @@ typedef struct Device {
     const ThBackend *backend;
     void *self;
     const char *name;
+    int64_t host_threads; /* that may work out what is uploaded */
     char why_chosen[512]; /* to follow the name where "auto" found no accelerator; else empty */
 } Device;
 

@@ -1,9 +1,5 @@
 #include "runtime/variables.h"
 
-#include <trainhost/scalar.h>
-
-#include "formats/convert.h"
-
 enum { ALIGNMENT = 256 };
 
 struct Slab {
@@ -63,13 +59,13 @@ Span variable_own(const Variable *variable) {
     return variable->holding == HOLDS_ALL ? (Span){0, variable_count(variable)} : variable->own;
 }
 
-static Span held_span(const Variable *variable) {
+Span variable_held(const Variable *variable) {
     return variable->holding == HOLDS_OWN_PART ? variable->own
                                                : (Span){0, variable_count(variable)};
 }
 
 int64_t variable_bytes(const Variable *variable) {
-    return held_span(variable).count * th_dtype_size(variable->dtype);
+    return variable_held(variable).count * th_dtype_size(variable->dtype);
 }
 
 void variable_split_like(Variable *variable, const Variable *parameter) {
@@ -111,80 +107,9 @@ ThStatus store_allocate(Store *store, ThError *error) {
     return TH_OK;
 }
 
-static double truncated_normal(const ThInit *init, uint64_t key, uint64_t index) {
-    double value = init->scale * th_random_normal(key, index);
-    for (uint64_t attempt = 0; init->limit > 0 && fabs(value) > init->limit; attempt++) {
-        /* Uniform within the limits, thinned to the normal's shape: quick however tight. */
-        uint64_t retry = th_random_fork(th_random_fork(key, index), attempt);
-        double candidate = init->limit * (2 * th_random_uniform(retry, 0) - 1);
-        if (th_random_uniform(retry, 1) < exp(-0.5 * pow(candidate / init->scale, 2)))
-            value = candidate;
-    }
-    return value;
-}
-
-static double initial_value(const ThInit *init, uint64_t key, int64_t index) {
-    switch (init->kind) {
-    case TH_INIT_UNIFORM: return init->scale * (2 * th_random_uniform(key, (uint64_t)index) - 1);
-    case TH_INIT_NORMAL: return truncated_normal(init, key, (uint64_t)index);
-    case TH_INIT_TABLE: return init->table(init->context, index);
-    default: return init->scale;
-    }
-}
-
-enum { PIECE = 8192 };
-
-typedef union Piece {
-    float narrow[PIECE];
-    double wide[PIECE];
-} Piece;
-
-/* Gives the type that it wrote. */
-static ThDtype fill_piece(Piece *piece, const Variable *variable, uint64_t seed, Span span) {
-    uint64_t key = th_random_named(seed, "init");
-    key = variable->init.draw ? th_random_fork(key, variable->init.draw)
-                              : th_random_named(key, variable->name);
-    /* Rounded as a file would hold them, so that all back ends start from the same weights. */
-    ThDtype dtype = variable->declared_dtype == TH_F32 ? TH_F32 : TH_F64;
-    for (int64_t i = 0; i < span.count; i++)
-        th_store(piece, dtype, i, initial_value(&variable->init, key, span.first + i));
-    return dtype;
-}
-
-void variable_initial_values(const Variable *variable, uint64_t seed, ThDtype dtype, void *to) {
-    Piece piece;
-    for (int64_t done = 0, count = variable_count(variable); done < count; done += PIECE) {
-        Span span = {done, th_min_int(count - done, PIECE)};
-        elements_convert((char *)to + done * th_dtype_size(dtype), dtype, &piece,
-                         fill_piece(&piece, variable, seed, span), span.count);
-    }
-}
-
-ThStatus variable_initialise(const Device *device, const Variable *variable, uint64_t seed,
-                             ThError *error) {
-    Piece piece;
-    ThDtype dtype = 0;
-    Span held = held_span(variable);
-    for (int64_t done = 0; done < held.count; done += PIECE) {
-        int64_t now = th_min_int(held.count - done, PIECE);
-        if (done == 0 || variable->init.kind != TH_INIT_CONSTANT)
-            dtype = fill_piece(&piece, variable, seed, (Span){held.first + done, now});
-        TH_TRY(device_upload(device, (char *)variable->data + done * th_dtype_size(variable->dtype),
-                             variable->dtype, &piece, dtype, now, error));
-    }
-    return TH_OK;
-}
-
-ThStatus store_initialise(Store *store, uint64_t seed, ThError *error) {
-    TH_TRY(store_allocate(store, error));
-    for (int64_t i = 0; i < store->variables.count; i++)
-        TH_TRY(variable_initialise(store->device, store->variables.items[i], seed, error));
-    return TH_OK;
-}
-
 ThStatus variable_write(const Device *device, const Variable *variable, ThDtype dtype,
                         const void *from, ThError *error) {
-    Span held = held_span(variable);
+    Span held = variable_held(variable);
     return device_upload(device, variable->data, variable->dtype,
                          (const char *)from + held.first * th_dtype_size(dtype), dtype, held.count,
                          error);
@@ -193,14 +118,14 @@ ThStatus variable_write(const Device *device, const Variable *variable, ThDtype 
 ThStatus variable_read(const Device *device, const Variable *variable, ThDtype dtype, void *to,
                        ThError *error) {
     Span own = variable_own(variable);
-    int64_t skipped = (own.first - held_span(variable).first) * th_dtype_size(variable->dtype);
+    int64_t skipped = (own.first - variable_held(variable).first) * th_dtype_size(variable->dtype);
     return device_download(device, to, dtype, (char *)variable->data + skipped, variable->dtype,
                            own.count, error);
 }
 
 ThStatus variable_load(const Device *device, const Variable *variable, const TensorFile *file,
                        const TensorEntry *entry, ThError *error) {
-    Span held = held_span(variable);
+    Span held = variable_held(variable);
     void *data = NEW(char, variable_bytes(variable));
     ThStatus status = data ? tensor_file_read_span(file, entry, held, variable->dtype, data, error)
                            : th_out_of_memory(error);

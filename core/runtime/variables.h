@@ -79,6 +79,8 @@ int64_t variable_count(const Variable *variable);
 /* Of what this rank holds. */
 int64_t variable_bytes(const Variable *variable);
 Span variable_own(const Variable *variable);
+/* The elements that `data` holds. */
+Span variable_held(const Variable *variable);
 /* Makes it hold only the part that this rank owns of `parameter`, if that is split. */
 void variable_split_like(Variable *variable, const Variable *parameter);
 

@@ -7,8 +7,8 @@ const char *const part_names[PARTS] = {"weights",  "gradients",   "optimizer",
                                        "averages", "activations", "checkpoint_copy",
                                        "data",     "plans",       "program"};
 
-/* What the program grows by once it runs: library code that is paged in, and for each
- * thread its stack and its share of a product's scratch space. */
+/* What the program grows by once it runs: library code that is paged in, and for each thread its
+ * stack and its share of a product's scratch space. */
 enum { RUNNING_BYTES = 4 << 20, THREAD_BYTES = 2 << 20 };
 /* The codecs that are loaded to write a model's pictures, and the plans that make those. */
 enum { PREVIEW_BYTES = 40 << 20 };

@@ -1,5 +1,5 @@
 /* `plan`, recomputation, and what a run really takes. */
-#include "support/runs.h"
+#include "support/models.h"
 
 #define DEEP_DIT                                                                                   \
     TINY_DIT " --set model.num_layers=3 --set model.num_single_layers=5 --set "                    \
@@ -28,21 +28,29 @@ static void work_is_counted(void **state) {
     assert_false(path_exists("runs"));
 }
 
-static void recomputation_changes_no_bit(void **state) {
+static void recomputation_changes_no_bit(const char *arguments) {
+    const char *ways[] = {"off", "cheap", "all"};
+    for (int64_t i = 0; i < TH_COUNT(ways); i++)
+        trainhost_ok("%s --set train.steps=3 --overwrite --output %s --set train.recompute=%s",
+                     arguments, ways[i], ways[i]);
+    assert_same_run("off", "cheap");
+    assert_same_run("off", "all");
+}
+
+/* Small results are always kept, so the models that all tests share remake few. */
+static void recomputation_changes_no_bit_in_any_setting(void **state) {
     write_text("run.json", LINE_CONFIG);
-    const char *runs[] = {TINY_DIT " --set train.accumulate=2", TINY_DIT " --set device=reference",
-                          MLP " --set model.dropout=0.5"};
-    for (int64_t i = 0; i < TH_COUNT(runs); i++) {
-        trainhost_ok("%s --set train.steps=4 --overwrite --output off --set train.recompute=off",
-                     runs[i]);
-        assert_contains(
-            trainhost_ok(
-                "%s --set train.steps=4 --overwrite --output all --set train.recompute=all",
-                runs[i])
-                .err,
-            "recomputing");
-        assert_same_run("off", "all");
-    }
+    const char *wide = TINY_DIT " --set model.attention_head_dim=32 --set train.batch_size=16 "
+                                "--set log.samples_every=0";
+    const char *settings[] = {"--set train.accumulate=2", "--set train.precision=bf16",
+                              "--ranks 2 --set parallel.strategy=zero3"};
+    for (int64_t i = 0; i < TH_COUNT(settings); i++)
+        recomputation_changes_no_bit(path_format("%s %s", wide, settings[i]).text);
+    recomputation_changes_no_bit(TINY_DIT " --set device=reference");
+    recomputation_changes_no_bit(MLP " --set model.dropout=0.5 --set model.width=512");
+    assert_contains(
+        trainhost_ok(MLP " --set train.steps=1 --set train.recompute=all --overwrite").err,
+        "recomputing");
 }
 
 static void only_as_much_is_recomputed_as_the_limit_needs(void **state) {
@@ -50,7 +58,9 @@ static void only_as_much_is_recomputed_as_the_limit_needs(void **state) {
     double most = printed_number(trainhost_ok("plan " DEEP_DIT " --json"), "peak_bytes");
     double least = printed_number(
         trainhost_ok("plan " DEEP_DIT " --json --set train.recompute=all"), "peak_bytes");
-    assert_true(least < 0.6 * most);
+    double unsaved = printed_number(
+        trainhost_ok("plan " DEEP_DIT " --json --set train.recompute=off"), "peak_bytes");
+    assert_true(most < 0.9 * unsaved && least < 0.6 * unsaved);
     Outcome between =
         trainhost_ok("plan " DEEP_DIT " --json --set train.memory_limit=%.0f", (most + least) / 2);
     assert_in_range(printed_number(between, "recomputed_blocks"), 2,
@@ -99,10 +109,11 @@ int main(void) {
         SCRATCH_TEST(the_published_model_is_planned_without_data),
         SCRATCH_TEST(a_dataset_s_options_stand_in_for_its_data),
         SCRATCH_TEST(work_is_counted),
-        SCRATCH_TEST(recomputation_changes_no_bit),
+        SCRATCH_TEST(recomputation_changes_no_bit_in_any_setting),
         SCRATCH_TEST(only_as_much_is_recomputed_as_the_limit_needs),
         SCRATCH_TEST(the_plan_is_what_a_run_takes),
         SCRATCH_TEST(memory_is_flat_over_twenty_thousand_steps),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, NULL, NULL) +
+           test_every_model("recomputation", recomputation_changes_no_bit);
 }

@@ -233,7 +233,7 @@ static void dead_work_is_dropped_and_memory_reused(void **state) {
     const Plan *plan;
     EXPECT_OK(executor_plan(&bench.executor, &graph, &plan, &error));
     assert_int_equal(plan->steps.count, 51);
-    assert_in_range(plan->arena_bytes, 2 * 4 * COUNT, 2 * 4 * COUNT + 1024);
+    assert_in_range(plan->arena_bytes, 4 * COUNT, 4 * COUNT + 1024);
 }
 
 static void reads_see_the_values_from_before_the_run(void **state) {

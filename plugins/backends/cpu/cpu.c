@@ -16,9 +16,24 @@ static const ThOption options[] = {
 
 /* ---- Memory ---- */
 
+enum { ALIGNMENT = 64, PAGE = 4096, HUGE_PAGE = 2 << 20 };
+
+typedef struct Pages {
+    volatile char *memory;
+    int64_t bytes;
+} Pages;
+
+/* Linux hands pages out when they are first written: find out now whether they are there. */
+static void touch_task(const void *job, int64_t task, int64_t thread) {
+    (void)thread;
+    const Pages *pages = job;
+    int64_t end = th_min_int(pages->bytes, (task + 1) * HUGE_PAGE);
+    for (int64_t at = task * HUGE_PAGE; at < end; at += PAGE)
+        pages->memory[at] = 0;
+}
+
 static ThStatus allocate(void *self, int64_t bytes, void **memory, ThError *error) {
-    (void)self;
-    enum { ALIGNMENT = 64, PAGE = 4096, HUGE_PAGE = 2 << 20 };
+    const Cpu *cpu = self;
     bool large = bytes >= HUGE_PAGE;
     if (posix_memalign(memory, large ? HUGE_PAGE : ALIGNMENT, (size_t)th_max_int(bytes, 1)))
         return th_fail(error, "out of memory: cannot allocate %lld bytes", (long long)bytes);
@@ -26,9 +41,7 @@ static ThStatus allocate(void *self, int64_t bytes, void **memory, ThError *erro
     if (large) /* only advice: the memory works without it */
         (void)madvise(*memory, (size_t)(bytes - bytes % HUGE_PAGE), MADV_HUGEPAGE);
 #endif
-    /* Linux hands pages out when they are first written: find out now whether they are there. */
-    for (int64_t at = 0; at < bytes; at += PAGE)
-        ((volatile char *)*memory)[at] = 0;
+    pool_run(cpu->pool, th_ceil_div(bytes, HUGE_PAGE), touch_task, &(Pages){*memory, bytes});
     return TH_OK;
 }
 
