@@ -28,6 +28,7 @@ add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${warnings}>"
 if(TRAINHOST_SANITIZE)
   add_compile_options(-fsanitize=${TRAINHOST_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer -O1 -g1)
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fno-sanitize=vptr>) # it needs a host in C++
   add_link_options(-fsanitize=${TRAINHOST_SANITIZE})
 endif()
 

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "formats/utf8.h"
+
 ThStatus config_load(Config *config, const char *path, ThError *error) {
     *config = (Config){.typed = json_array()};
     config->folder = path_folder(path_absolute(NULL, path ? path : "run.json").text);
@@ -51,7 +53,7 @@ static ThStatus put_child(json_t *parent, const char *key, json_t *child, ThErro
     int failed = json_is_object(parent)               ? json_object_set(parent, key, child)
                  : position < json_array_size(parent) ? json_array_set(parent, position, child)
                                                       : json_array_append(parent, child);
-    return failed ? th_fail(error, "out of memory, or the key is not UTF-8") : TH_OK;
+    return failed ? th_out_of_memory(error) : TH_OK;
 }
 
 /* `keys` is cut up on the way. */
@@ -87,6 +89,8 @@ ThStatus config_override(Config *config, const char *assignment, ThError *error)
     if (!equals || equals == assignment)
         return th_refuse(error, "--set %s: write KEY=VALUE, as in train.steps=100", assignment);
     Path key = path_format("%.*s", (int)(equals - assignment), assignment);
+    if (!is_utf8(key.text))
+        return th_refuse(error, "--set %s: the key is not UTF-8 text", key.text);
     json_t *value = json_loads(equals + 1, JSON_DECODE_ANY, NULL);
     ThStatus status =
         put_typed(config, key, value ? value : json_string(equals + 1), equals + 1, error);

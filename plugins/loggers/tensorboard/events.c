@@ -114,9 +114,10 @@ static ThStatus scan_file(Events *events, const char *path, ThError *error) {
     FILE *file = fopen(path, "re");
     if (!file)
         return th_fail(error, "cannot read %s: %s", path, strerror(errno));
-    uint64_t bytes;
+    struct stat info;
+    uint64_t bytes, size = fstat(fileno(file), &info) == 0 ? (uint64_t)info.st_size : 0;
     for (bool is_sound = true; is_sound && read_checked(events, file, &bytes, sizeof bytes);) {
-        uint8_t *event = bytes <= INT32_MAX ? malloc(bytes + 1) : NULL;
+        uint8_t *event = bytes <= size ? malloc(bytes + 1) : NULL;
         if ((is_sound = event && read_checked(events, file, event, bytes)))
             note_event(events, event, bytes);
         free(event);

@@ -7,7 +7,7 @@
 
 #define MOST_IDX_BYTES ((int64_t)8 << 30)
 
-enum { IDX_UNSIGNED_BYTE = 8, MOST_IDX_RANK = 4, MOST_IDX_SIDE = 8192 };
+enum { IDX_UNSIGNED_BYTE = 8, MOST_IDX_RANK = 4, MOST_IDX_SIDE = 8192, MOST_DEFLATION = 1032 };
 
 static ThStatus read_exactly(gzFile file, void *to, int64_t bytes, ThError *error) {
     if (gzfread(to, 1, (size_t)bytes, file) == (size_t)bytes)
@@ -35,8 +35,12 @@ static ThStatus read_shape(gzFile file, ThShape *shape, ThError *error) {
     return TH_OK;
 }
 
-static ThStatus read_contents(Listing *listing, gzFile file, ThArray *array, ThError *error) {
+static ThStatus read_contents(Listing *listing, gzFile file, int64_t file_bytes, ThArray *array,
+                              ThError *error) {
     TH_TRY(read_shape(file, &array->shape, error));
+    if (th_array_bytes(array) / (gzdirect(file) ? 1 : MOST_DEFLATION) > file_bytes)
+        return th_refuse(error, "it is truncated: its shape of %s needs more than it holds",
+                         th_shape_text(&array->shape).text);
     if (!(array->data = listing_keep(listing, malloc((size_t)th_array_bytes(array) + 1))))
         return th_out_of_memory(error);
     TH_TRY(read_exactly(file, array->data, th_array_bytes(array), error));
@@ -55,7 +59,7 @@ static ThStatus read_array(Listing *listing, const char *path, ThArray *array, T
     gzFile file = gzopen(path, "rbe");
     if (!file)
         return th_refuse(error, "cannot read %s: %s", path, strerror(errno));
-    ThStatus status = read_contents(listing, file, array, error);
+    ThStatus status = read_contents(listing, file, size, array, error);
     gzclose(file);
     return th_within(path, status, error);
 }
