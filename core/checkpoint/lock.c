@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "support/files.h"
 #include "support/message.h"
 #include "support/paths.h"
 
@@ -19,8 +20,9 @@ static ThStatus refuse_second(int descriptor, const char *folder, ThError *error
 ThStatus lock_take(Lock *lock, const char *folder, ThError *error) {
     if (lock->is_held)
         return TH_OK;
-    int descriptor =
-        open(path_format("%s/" LOCK_NAME, folder).text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    Path path = path_format("%s/" LOCK_NAME, folder);
+    TH_TRY(file_check_in_place(path.text, error));
+    int descriptor = open(path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     if (descriptor < 0)
         return th_refuse(error, "cannot write to %s: %s", folder, strerror(errno));
     struct flock whole = {.l_type = F_WRLCK, .l_whence = SEEK_SET};

@@ -9,6 +9,8 @@
 #define FORMAT "trainhost-checkpoint"
 #define PREFIX "checkpoint-"
 
+enum { MOST_MANIFEST_BYTES = 1 << 30 }; /* its facts may hold a vocabulary */
+
 typedef struct Checksum {
     char hex[17];
 } Checksum;
@@ -86,7 +88,7 @@ ThStatus manifest_read(Manifest *manifest, const char *folder, ThError *error) {
     char *text;
     int64_t length;
     *manifest = (Manifest){.folder = path_format("%s", folder)};
-    TH_TRY(file_read_text(path.text, INT32_MAX, &text, &length, error));
+    TH_TRY(file_read_text(path.text, MOST_MANIFEST_BYTES, &text, &length, error));
     ThStatus status = check_own_text(path.text, text, error);
     json_error_t fault = {0};
     if (status == TH_OK && !(manifest->root = json_loads(text, 0, &fault)))

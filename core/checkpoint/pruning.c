@@ -44,6 +44,8 @@ static ThStatus prune_one(const char *run_folder, int64_t step, const Retention 
     TH_TRY(folder_make(retained.text, error));
     TH_TRY(file_remove(remains.text, error));
     TH_TRY(file_rename(folder.text, remains.text, error));
+    if (path_is_link(remains.text)) /* the files behind it are not this run's */
+        return TH_OK;
     return remove_matching(remains.text, is_not_lasting, retention, error);
 }
 

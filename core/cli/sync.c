@@ -42,6 +42,15 @@ static json_t *choose_loggers(const json_t *known, const Arguments *arguments) {
     return is_whole ? chosen : NULL;
 }
 
+static ThStatus check_stored_names(const Host *host, const json_t *loggers, ThError *error) {
+    for (size_t i = 0; i < json_array_size(loggers); i++) {
+        const json_t *name = json_object_get(json_array_get(loggers, i), "plugin");
+        if (json_is_string(name) && !config_was_typed(&host->config, name))
+            TH_TRY(registry_check_stored(&host->registry, json_string_value(name), error));
+    }
+    return TH_OK;
+}
+
 static ThStatus name_loggers(const Sync *sync, Host *host, const Arguments *arguments,
                              ThError *error) {
     json_t *known = json_object_get(json_object_get(sync->reader.start, "config"), "loggers");
@@ -55,6 +64,8 @@ static ThStatus name_loggers(const Sync *sync, Host *host, const Arguments *argu
         return th_out_of_memory(error);
     if (!json_array_size(chosen))
         return th_refuse(error, "there is no logger to send to; name one, as in --to tensorboard");
+    if (!argument(arguments, "--config") && !argument(arguments, "--to"))
+        TH_TRY(th_within(sync->history.path.text, check_stored_names(host, chosen, error), error));
     host->services.output = sync->folder.text;
     return TH_OK;
 }

@@ -73,12 +73,27 @@ static ThStatus read_destination(Export *job, const Arguments *arguments, ThErro
     return TH_OK;
 }
 
-static bool names_model(const Host *host) {
+static const json_t *named_model(const Host *host) {
     return json_object_get(json_object_get(host->config.root, "model"), "plugin");
 }
 
-/* The original program may expect more than a state dict. A model that is not installed, and not
- * asked for, is no reason to refuse a plain copy. */
+/* A model that cannot be had, and was not asked for, is no reason to refuse a plain copy. */
+static ThStatus read_stored_model(Export *job, Host *host, bool is_needed, ThError *error) {
+    bool was_named = named_model(host);
+    TH_TRY(weights_read_model(&job->file, host, error));
+    const char *name = json_string_value(named_model(host));
+    if (was_named || !name || registry_check_stored(&host->registry, name, error) == TH_OK)
+        return TH_OK;
+    if (is_needed)
+        return th_within(job->file.input.path, TH_BAD_INPUT, error);
+    if (!path_has_ending(job->path.text, ".safetensors"))
+        message(TH_WARNING, "%s is exported as a plain state dict: %s", job->file.input.path,
+                error->message);
+    json_object_del(host->config.root, "model");
+    return TH_OK;
+}
+
+/* The original program may expect more than a state dict. */
 static void wrap_as_upstream(Export *job, Host *host) {
     json_t *options = json_object_get(host->config.root, "model");
     const char *name = json_string_value(json_object_get(options, "plugin"));
@@ -93,7 +108,7 @@ static void wrap_as_upstream(Export *job, Host *host) {
 static ThStatus open_model(Export *job, Host *host, ThError *error) {
     TrainSettings settings = {0};
     TH_TRY(weights_read_setup(&job->file, host, error));
-    if (!names_model(host))
+    if (!named_model(host))
         return th_refuse(error, "%s does not say which model it is of; give its --config",
                          job->file.input.path);
     if (has_adapters(&job->file))
@@ -163,8 +178,8 @@ static ThStatus export(Export *job, Host *host, const Arguments *arguments, ThEr
             error,
             "%s has no adapters for --format peft; they come from a run with a section \"lora\"",
             job->file.input.path);
-    bool needs_model = !is_format(job, "upstream") || names_model(host) || has_adapters(&job->file);
-    TH_TRY(weights_read_model(&job->file, host, error));
+    bool needs_model = !is_format(job, "upstream") || named_model(host) || has_adapters(&job->file);
+    TH_TRY(read_stored_model(job, host, needs_model, error));
     if (needs_model)
         TH_TRY(adapt(job, host, error));
     if (is_format(job, "upstream"))

@@ -72,6 +72,8 @@ static const char *cure_of(const json_error_t *fault, const char *text) {
     };
     if (json_error_code(fault) == json_error_invalid_utf8)
         return "; save it as UTF-8";
+    if (json_error_code(fault) == json_error_stack_overflow)
+        return "; it is nested deeper than the limit of 2048 levels";
     if (!strchr("{[", text[strspn(text, " \t\r\n")]))
         return "; JSON starts with {, and YAML and TOML are not read";
     for (int64_t i = 0; i < TH_COUNT(cures); i++)

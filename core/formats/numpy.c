@@ -82,7 +82,8 @@ static ThStatus add_array(TensorFile *file, TensorEntry entry, const char *heade
             file, (Unreadable){entry.name, describe_type(type).text, true}, error);
     if (entry.shape.rank > TH_MAX_RANK)
         return tensor_file_add_unreadable(
-            file, (Unreadable){entry.name, "an array of too many axes", true}, error);
+            file, (Unreadable){entry.name, "an array of too many axes (the limit is 8)", true},
+            error);
     int64_t bytes, strides[TH_MAX_RANK];
     if (!tensor_bytes(&entry.shape, entry.dtype, &bytes) || bytes > data_bytes)
         return th_refuse(error, "its data lies past the end: the file is truncated");

@@ -34,7 +34,7 @@ static ThStatus parse_entry(json_t *description, int64_t data_bytes, TensorEntry
     if (!entry->dtype)
         return th_refuse(error, "the type %s is not supported", type);
     if ((entry->shape.rank = (int64_t)json_array_size(dims)) > TH_MAX_RANK)
-        return th_refuse(error, "it has more than %d axes", TH_MAX_RANK);
+        return th_refuse(error, "it has too many axes (the limit is %d)", TH_MAX_RANK);
     for (int64_t axis = 0; axis < entry->shape.rank; axis++) {
         json_t *size = json_array_get(dims, (size_t)axis);
         entry->shape.dims[axis] = json_is_integer(size) ? json_integer_value(size) : -1;
@@ -89,8 +89,10 @@ ThStatus safetensors_read_index(TensorFile *file, ThError *error) {
     uint64_t length;
     TH_TRY(input_read(input, 0, start, th_min_int(input->size, sizeof start), error));
     memcpy(&length, start, sizeof length);
-    if (start[8] != '{' || length > MOST_HEADER_BYTES)
+    if (start[8] != '{')
         return th_refuse(error, "%s is not a safetensors file", input->path);
+    if (length > MOST_HEADER_BYTES)
+        return th_refuse(error, "%s has a header larger than the limit of 100 MB", input->path);
     if ((int64_t)length > input->size - 8)
         return th_refuse(error, "%s ends within its header: it is truncated", input->path);
     char *text = NEW(char, (int64_t)length);

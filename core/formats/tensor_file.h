@@ -1,5 +1,5 @@
 /* Reading a file of named tensors: safetensors, torch.save, npy, npz, or an index of shards. The
- * format is told by the content. Opening reads only the index. docs/weights.md has the limits. */
+ * format is told by the content. Opening reads only the index. docs/limits.md has the limits. */
 #ifndef CORE_FORMATS_TENSOR_FILE_H
 #define CORE_FORMATS_TENSOR_FILE_H
 

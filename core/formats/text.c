@@ -6,6 +6,8 @@
 
 #define UTF8_MARK "\xef\xbb\xbf"
 
+enum { MOST_LINE_BYTES = 16 << 20 };
+
 typedef struct Bytes {
     char *data;
     size_t size;
@@ -57,13 +59,28 @@ static void drop_marks_and_returns(char *text) {
     *to = '\0';
 }
 
+static ThStatus check_lines(const char *text, ThError *error) {
+    for (long long number = 1; *text; number++) {
+        const char *end = strchrnul(text, '\n');
+        if (end - text > MOST_LINE_BYTES)
+            return th_refuse(error, "line %lld: it is longer than the limit of 16 MiB", number);
+        text = end + (*end == '\n');
+    }
+    return TH_OK;
+}
+
 ThStatus text_file_read(const char *path, int64_t most_bytes, char **text, ThError *error) {
     char *data;
     int64_t size;
     TH_TRY(file_read_text(path, most_bytes, &data, &size, error));
     ThStatus status = decode((Bytes){data, (size_t)size}, text, error);
     memory_free(data);
-    if (status == TH_OK)
-        drop_marks_and_returns(*text);
+    if (status != TH_OK)
+        return th_within(path, status, error);
+    drop_marks_and_returns(*text);
+    if ((status = check_lines(*text, error)) != TH_OK) {
+        memory_free(*text);
+        *text = NULL;
+    }
     return th_within(path, status, error);
 }

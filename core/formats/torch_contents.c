@@ -113,7 +113,7 @@ static ThStatus visit_tensor(Walk *walk, const Pickled *arguments) {
     if (!type || !type->dtype)
         return pass_over(walk, true, "a tensor of type ", type ? type->name : type_name);
     if (arguments->items[SHAPE]->count > TH_MAX_RANK)
-        return pass_over(walk, true, "a tensor of too many axes", "");
+        return pass_over(walk, true, "a tensor of too many axes (the limit is 8)", "");
     if (part_of_storage && part_of_storage->kind != PICKLED_NONE)
         return pass_over(walk, true, "a tensor on a view of a storage", "");
     if (is_negated(arguments))

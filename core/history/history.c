@@ -102,7 +102,7 @@ static ThStatus open_file(History *history, const char *folder, int flags, int64
     const char *path = history->path.text;
     HistoryHead *head = &history->head;
     struct stat info;
-    history->descriptor = open(path, flags | O_CLOEXEC);
+    history->descriptor = open(path, flags | O_CLOEXEC | O_NONBLOCK);
     history->is_open = history->descriptor >= 0;
     if (!history->is_open && errno == ENOENT)
         return th_refuse(error, "%s is not a run's folder: it has no " HISTORY_NAME, folder);
@@ -152,6 +152,8 @@ ThStatus history_begin(History *history, const char *folder, const char *earlier
                        ThError *error) {
     bool is_own = earlier && !strcmp(earlier, folder);
     *history = (History){0};
+    if (is_own && path_is_link(path_format("%s/" HISTORY_NAME, folder).text))
+        is_own = false; /* a copy takes the link's place */
     ThStatus status =
         earlier ? open_file(history, earlier, is_own ? O_RDWR : O_RDONLY, step, error) : TH_OK;
     bool had_file = history->is_open; /* a checkpoint may well travel alone */

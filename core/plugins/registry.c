@@ -234,6 +234,18 @@ bool registry_has(const Registry *registry, const char *name) {
     return is_loaded || locate(name, &path);
 }
 
+ThStatus registry_check_stored(const Registry *registry, const char *name, ThError *error) {
+    if (find_loaded(registry, 0, name) ||
+        (!strchr(name, '/') &&
+         path_exists(path_format("%s/%s.so", installed_folder().text, name).text)))
+        return TH_OK;
+    return th_refuse(
+        error,
+        "it names the plugin \"%s\", which is not one of trainhost's own; if you trust "
+        "that, load it with --plugin",
+        name);
+}
+
 static void load_or_warn(void *registry, const char *name) {
     const Plugin *plugin;
     ThError error;

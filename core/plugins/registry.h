@@ -52,6 +52,9 @@ ThStatus registry_load_argument(Registry *registry, const char *argument, const 
 ThStatus registry_find(Registry *registry, ThKind kind, const char *name, const Plugin **plugin,
                        ThError *error);
 bool registry_has(const Registry *registry, const char *name);
+/* For a name that was stored in a file, which has no say in what code runs. It passes if the plugin
+ * is loaded already or is one of the host's own, in its lib/trainhost. */
+ThStatus registry_check_stored(const Registry *registry, const char *name, ThError *error);
 /* Loads all that the search folders hold, and may warn of each file that will not load. */
 void registry_load_all(Registry *registry, bool warns);
 

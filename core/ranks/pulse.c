@@ -7,6 +7,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "support/files.h"
+
 enum { LINE_BYTES = 240 }; /* always, so that one write replaces the line */
 
 static const char beats_label[] = "; waits ", collectives_label[] = "; collectives ",
@@ -22,6 +24,7 @@ Path pulse_path(const char *folder, int64_t rank) {
 
 ThStatus pulse_move(int descriptor, const char *folder, int64_t rank, ThError *error) {
     Path path = pulse_path(folder, rank);
+    TH_TRY(file_check_in_place(path.text, error));
     int file = open(path.text, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
     ThStatus status = file >= 0 && dup3(file, descriptor, O_CLOEXEC) >= 0
                           ? TH_OK

@@ -117,8 +117,9 @@ ThStatus team_join(Team *team, Host *host, const TeamSettings *settings, ThError
 ThStatus team_use_folder(Team *team, const char *folder, ThError *error) {
     Path logs = path_format("%s/log", folder);
     TH_TRY(folder_make(logs.text, error));
-    TH_TRY(message_open_log(path_format("%s/rank-%lld.log", logs.text, (long long)team->rank).text,
-                            error));
+    Path log = path_format("%s/rank-%lld.log", logs.text, (long long)team->rank);
+    TH_TRY(file_check_in_place(log.text, error));
+    TH_TRY(message_open_log(log.text, error));
     /* A job that was killed may have had more ranks. */
     for (int64_t rank = team->size > 1 ? team->size : 0; team->rank == 0; rank++)
         if (unlink(pulse_path(logs.text, rank).text) != 0)

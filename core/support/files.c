@@ -57,13 +57,28 @@ void input_close(InputFile *file) {
     file->path = NULL;
 }
 
+static ThStatus refuse_size(const char *path, int64_t most_bytes, ThError *error) {
+    bool is_huge = most_bytes >= 1 << 30;
+    return th_refuse(error, "%s is larger than the limit of %.3g %s", path,
+                     (double)most_bytes / (is_huge ? 1 << 30 : 1 << 20), is_huge ? "GiB" : "MiB");
+}
+
+/* A pipe must be named as one, such as /dev/stdin: one among downloaded files would hang us. */
+static ThStatus check_before_opening(const char *path, int64_t most_bytes, ThError *error) {
+    struct stat info;
+    if (stat(path, &info) < 0 || S_ISDIR(info.st_mode))
+        return TH_OK; /* reading it gives the cause */
+    if (!S_ISREG(info.st_mode) && strncmp(path, "/dev/", 5) != 0 && strncmp(path, "/proc/", 6) != 0)
+        return th_refuse(error, "cannot read %s: it is not a regular file", path);
+    return info.st_size > most_bytes ? refuse_size(path, most_bytes, error) : TH_OK;
+}
+
 /* Reads to the end, since a pipe such as /dev/stdin has no size. */
 static ThStatus read_stream(int descriptor, const char *path, int64_t most_bytes, char **text,
                             int64_t *length, ThError *error) {
     for (int64_t capacity = 0;;) {
         if (*length > most_bytes)
-            return th_refuse(error, "%s is larger than the limit of %lld bytes", path,
-                             (long long)most_bytes);
+            return refuse_size(path, most_bytes, error);
         if (!list_reserve(text, *length, &capacity, 1))
             return th_out_of_memory(error);
         ssize_t count = SYSTEM(read(descriptor, *text + *length, (size_t)(capacity - *length)));
@@ -81,6 +96,7 @@ ThStatus file_read_text(const char *path, int64_t most_bytes, char **text, int64
                         ThError *error) {
     *text = NULL;
     *length = 0;
+    TH_TRY(check_before_opening(path, most_bytes, error));
     int descriptor = SYSTEM(open(path, O_RDONLY | O_CLOEXEC));
     if (descriptor < 0)
         return cannot_read(error, path);
@@ -99,8 +115,9 @@ ThStatus output_open(OutputFile *file, const char *path, ThError *error) {
         return th_refuse(error, "cannot write %s: it is not a regular file", path);
     file->path = path_format("%s", path);
     file->aside = path_format("%s.partial", path);
+    unlink(file->aside.text); /* it may be a link to a file elsewhere */
     file->descriptor =
-        SYSTEM(open(file->aside.text, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+        SYSTEM(open(file->aside.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
     return file->descriptor < 0 ? cannot(error, "write", path) : TH_OK;
 }
 
@@ -131,6 +148,13 @@ ThStatus file_write(const char *path, const void *data, int64_t bytes, ThError *
     OutputFile file;
     TH_TRY(output_open(&file, path, error));
     return output_finish(&file, output_write(&file, data, bytes, error), error);
+}
+
+ThStatus file_check_in_place(const char *path, ThError *error) {
+    struct stat info;
+    return lstat(path, &info) == 0 && !S_ISREG(info.st_mode)
+               ? th_refuse(error, "cannot write %s: it is a link, or no regular file", path)
+               : TH_OK;
 }
 
 ThStatus file_rename(const char *from, const char *to, ThError *error) {

@@ -33,6 +33,8 @@ ThStatus output_write(OutputFile *file, const void *from, int64_t bytes, ThError
 ThStatus output_finish(OutputFile *file, ThStatus status, ThError *error);
 
 ThStatus file_write(const char *path, const void *data, int64_t bytes, ThError *error);
+/* For the few files that are written in place: refuses a link, which could lead anywhere. */
+ThStatus file_check_in_place(const char *path, ThError *error);
 /* Durably. */
 ThStatus file_rename(const char *from, const char *to, ThError *error);
 /* Makes or replaces a symbolic link. */

@@ -18,5 +18,6 @@ const char *path_file_name(const char *path);
 bool path_has_ending(const char *path, const char *ending);
 bool path_exists(const char *path);
 bool path_is_folder(const char *path);
+bool path_is_link(const char *path);
 
 #endif

@@ -91,7 +91,7 @@ static void a_kill_leaves_each_step_once(void **state) {
     wait_for_lines("run/metrics.jsonl", 70);
     kill(process.id, SIGKILL);
     process_wait(process);
-    trainhost_ok("sync run");
+    trainhost_ok("sync run --plugin moody");
     int64_t steps = line_count(read_text("run/metrics.jsonl")) + 10;
     trainhost_ok("%s --set train.steps=%lld", run, (long long)steps);
     assert_has_each_step("run/metrics.csv", steps);

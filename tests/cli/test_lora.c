@@ -47,7 +47,7 @@ static void gradients_are_those_of_the_merged_weights(void **state) {
     const char *devices[] = {"cpu", "reference"};
     write_loom();
     trainhost_ok(LOOM FP32_BASE "--output run --set optimizer.lr=0.05");
-    trainhost_ok("weights export run merged.safetensors --format upstream");
+    trainhost_ok("weights export run merged.safetensors --format upstream --plugin loom");
     trainhost_ok("data " LOOM "--count 1 --output batches");
     const char *grad = "grad " LOOM "--batch batches/000.safetensors";
     trainhost_ok("%s --set lora=null --weights merged.safetensors --out whole.safetensors", grad);
@@ -138,7 +138,7 @@ static void files_hold_only_what_changes(void **state) {
 
 static void the_base_is_found_again_or_refused(void **state) {
     const char *uses[] = {"eval --weights run " LOOM, LOOM "--output run --set train.steps=4",
-                          "weights export run merged.safetensors --format upstream"};
+                          "weights export run merged.safetensors --format upstream --plugin loom"};
     write_loom();
     trainhost_ok(LOOM "--output run");
     double loss = loss_of(LOOM, "run");
@@ -200,7 +200,7 @@ static void mistakes_are_refused(void **state) {
     for (int64_t i = 0; i < TH_COUNT(cases); i++)
         trainhost_refuses(cases[i][1], LOOM "--output new --set %s", cases[i][0]);
     trainhost_refuses("PEFT would take the other way round",
-                      "weights export run out --format peft");
+                      "weights export run out --format peft --plugin loom");
     trainhost_refuses("--format peft writes a folder", "weights export run out.pt --format peft");
 }
 

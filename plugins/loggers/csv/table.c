@@ -92,7 +92,8 @@ static ThStatus rewrite(Table *table, FILE *rows, int64_t last_step, ThError *er
     snprintf(aside, sizeof aside, "%s.partial", table->path);
     if (table->file)
         fclose(table->file);
-    if (!(table->file = fopen(aside, "we")))
+    unlink(aside); /* it may be a link to a file elsewhere */
+    if (!(table->file = fopen(aside, "wxe")))
         return cannot("write", table->path, error);
     if (table->column_count)
         write_header(table, table->file);

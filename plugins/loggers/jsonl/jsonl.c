@@ -1,6 +1,7 @@
 /* A line of JSON for each step, with all that the step has. */
 #include <errno.h>
 #include <limits.h>
+#include <sys/stat.h>
 #include <trainhost/json_text.h>
 #include <trainhost/logger.h>
 #include <unistd.h>
@@ -51,6 +52,9 @@ static off_t valid_bytes(FILE *file, int64_t valid_steps, int64_t *last_step) {
 static ThStatus open_file(void *self, const ThRunInfo *run, int64_t *last_step, ThError *error) {
     Jsonl *jsonl = self;
     snprintf(jsonl->path, sizeof jsonl->path, "%s/%s", jsonl->host->output, jsonl->file);
+    struct stat info;
+    if (lstat(jsonl->path, &info) == 0 && S_ISLNK(info.st_mode))
+        return th_refuse(error, "cannot write %s: it is a link", jsonl->path);
     if (!(jsonl->out = fopen(jsonl->path, "a+e")) ||
         ftruncate(fileno(jsonl->out), valid_bytes(jsonl->out, run->valid_steps, last_step)) != 0 ||
         fseeko(jsonl->out, 0, SEEK_END) != 0)

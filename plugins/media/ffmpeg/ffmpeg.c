@@ -99,6 +99,7 @@ static ThStatus write_file(const char *path, const ThArray *frames, double frame
     if (asprintf(&url, SCHEME "%s.partial", path) < 0)
         return th_out_of_memory(error);
     const char *aside = url + strlen(SCHEME);
+    unlink(aside); /* it may be a link to a file elsewhere */
     double rate = format->is_still ? 1 : fmin(frames_per_second, format->most_frames_per_second);
     int code = encode_clip(format, url, frames, av_d2q(rate, MOST_RATE_TERM));
     if (code == 0)

@@ -9,6 +9,9 @@
 
 #include "unicode.h"
 
+enum { MOST_TOKENIZER_BYTES = 256 << 20 }; /* of each file */
+#define TOO_LARGE "it is larger than the limit of 256 MiB"
+
 typedef enum Role { ROLE_START, ROLE_END, ROLE_PAD, ROLE_UNKNOWN, ROLES } Role;
 
 /* A text, such as "</s>", that is one token wherever it stands. */

@@ -24,7 +24,10 @@ ThStatus read_json_object(const char *folder, const char *name, json_t **object,
     char *path = th_text_format("%s/%s", folder, name);
     if (!path)
         return th_out_of_memory(error);
-    ThStatus status = th_location_measure(&(ThLocation){path}, &(int64_t){0}, error);
+    int64_t size = 0;
+    ThStatus status = th_location_measure(&(ThLocation){path}, &size, error);
+    if (size > MOST_TOKENIZER_BYTES)
+        status = th_refuse(error, TOO_LARGE);
     if (status == TH_OK)
         *object = json_load_file(path, JSON_DECODE_INT_AS_REAL, &problem);
     free(path);

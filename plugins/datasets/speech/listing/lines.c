@@ -6,7 +6,7 @@
 #include "corpus.h"
 
 #define MOST_FILE_BYTES ((int64_t)4 << 30)
-#define MOST_UNPACKED_BYTES ((int64_t)64 << 30)
+enum { MOST_EXPANSION = 500, ANY_EXPANSION_BYTES = 1 << 25 };
 enum { MOST_LINE_BYTES = 1 << 24, FOLDERS_ABOVE = 3 };
 
 static ThStatus visit_line(Line *line, LineVisitor visit, char *text, ThError *error) {
@@ -27,14 +27,17 @@ static ThStatus visit_packed(Line *line, LineVisitor visit, ThError *error) {
     int64_t size;
     TH_TRY(
         th_within(line->path, th_location_measure(&(ThLocation){line->path}, &size, error), error));
+    if (size > MOST_FILE_BYTES)
+        return th_refuse(error, "%s is larger than the limit of 4 GiB", line->path);
     gzFile file = gzopen(line->path, "rbe");
     if (!file)
         return th_refuse(error, "cannot read %s: %s", line->path, strerror(errno));
     char *text = malloc(MOST_LINE_BYTES + 1);
     ThStatus status = text ? TH_OK : th_out_of_memory(error);
     while (status == TH_OK && gzgets(file, text, MOST_LINE_BYTES + 1))
-        status = gztell(file) > MOST_UNPACKED_BYTES
-                     ? th_refuse(error, "%s unpacks to more than the limit of 64 GiB", line->path)
+        status = gztell(file) > th_max_int(ANY_EXPANSION_BYTES, MOST_EXPANSION * size)
+                     ? th_refuse(error, "%s unpacks past the limit of %d times its size",
+                                 line->path, MOST_EXPANSION)
                      : visit_line(line, visit, text, error);
     int code;
     gzerror(file, &code);

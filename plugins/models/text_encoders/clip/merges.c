@@ -5,8 +5,6 @@
 #include "byte_pairs.h"
 
 #define MERGES_FILE "merges.txt"
-enum { MOST_MERGES_BYTES = 256 << 20 };
-
 static ThStatus take_pieces(BytePairs *pairs, json_t *vocabulary, ThError *error) {
     const char *piece;
     json_t *id;
@@ -60,7 +58,7 @@ static ThStatus read_merges(BytePairs *pairs, const TokenizerFiles *files, ThErr
     char *path = th_text_format("%s/" MERGES_FILE, files->folder), *text;
     if (!path)
         return th_out_of_memory(error);
-    ThStatus status = files->host->read_text(files->host, path, MOST_MERGES_BYTES, &text, error);
+    ThStatus status = files->host->read_text(files->host, path, MOST_TOKENIZER_BYTES, &text, error);
     free(path);
     TH_TRY(status);
     status = add_lines(pairs, text, error);

@@ -61,11 +61,10 @@ static ThStatus read_message(Unigram *unigram, Span model, ThError *error) {
 }
 
 static ThStatus read_file(Unigram *unigram, const char *path, ThError *error) {
-    enum { MOST_BYTES = 256 << 20 };
     int64_t size = 0;
     TH_TRY(th_location_measure(&(ThLocation){path}, &size, error));
-    if (size < 1 || size > MOST_BYTES)
-        return th_refuse(error, DAMAGED);
+    if (size < 1 || size > MOST_TOKENIZER_BYTES)
+        return th_refuse(error, size < 1 ? DAMAGED : TOO_LARGE);
     char *bytes = malloc((size_t)size);
     if (!bytes)
         return th_out_of_memory(error);
