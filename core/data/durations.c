@@ -70,13 +70,16 @@ static ThStatus split(Order *order, const Instance *dataset, const Bucket *whole
                       Timed *timed, ThError *error) {
     double total = 0;
     for (int64_t i = 0; i < order->sample_count; i++) {
-        timed[i] = (Timed){order_describe(dataset, order->members[i]).seconds, order->members[i]};
+        int64_t sample = order_member(order, i);
+        timed[i] = (Timed){order_describe(dataset, sample).seconds, sample};
         total += timed[i].seconds;
     }
     for (const Bucket *whole = wholes; whole < wholes + count; whole++) {
         qsort(timed + whole->start, (size_t)whole->count, sizeof *timed, longest_first);
         TH_TRY(cut(order, timed, *whole, total / (double)order->settings.duration_buckets, error));
     }
+    if (!order->members && !(order->members = NEW(int64_t, order->sample_count)))
+        return th_out_of_memory(error);
     for (int64_t i = 0; i < order->sample_count; i++)
         order->members[i] = timed[i].sample;
     complete_last_step(order);

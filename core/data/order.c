@@ -25,6 +25,15 @@ static int compare_members(const void *left, const void *right) {
     return (a->sample > b->sample) - (a->sample < b->sample);
 }
 
+/* Most datasets list their samples by origin, and have one bucket. */
+static void sort_members(Member *members, int64_t count) {
+    int64_t sorted = 1;
+    while (sorted < count && compare_members(&members[sorted - 1], &members[sorted]) < 0)
+        sorted++;
+    if (sorted < count)
+        qsort(members, (size_t)count, sizeof *members, compare_members);
+}
+
 ThSampleInfo order_describe(const Instance *dataset, int64_t index) {
     ThSampleInfo info = {.size = sizeof info, .origin = index};
     if (dataset->plugin->dataset.describe)
@@ -35,7 +44,7 @@ ThSampleInfo order_describe(const Instance *dataset, int64_t index) {
 void order_sort_by_origin(const Instance *dataset, Member *members, int64_t count) {
     for (int64_t i = 0; i < count; i++)
         members[i] = (Member){order_describe(dataset, i).origin, i};
-    qsort(members, (size_t)count, sizeof *members, compare_members);
+    sort_members(members, count);
 }
 
 /* Leaves in `members` one side of the split. It does not depend on the seed, so runs compare. */
@@ -71,7 +80,7 @@ static ThStatus sort_into_buckets(Order *order, const Instance *dataset, Member 
         return th_out_of_memory(error);
     for (int64_t i = 0; i < count; i++)
         members[i].key = order_describe(dataset, members[i].sample).bucket;
-    qsort(members, (size_t)count, sizeof *members, compare_members);
+    sort_members(members, count);
     for (int64_t i = 0; i < count; i++) {
         order->members[i] = members[i].sample;
         if (i > 0 && members[i].key == members[i - 1].key)
@@ -82,9 +91,16 @@ static ThStatus sort_into_buckets(Order *order, const Instance *dataset, Member 
     return TH_OK;
 }
 
+static bool has_one_bucket(const Instance *dataset, int64_t count) {
+    int64_t first = order_describe(dataset, 0).bucket;
+    for (int64_t i = 1; dataset->plugin->dataset.describe && i < count; i++)
+        if (order_describe(dataset, i).bucket != first)
+            return false;
+    return true;
+}
+
 static ThStatus make_buckets(Order *order, const Instance *dataset, ThError *error) {
-    if (!dataset->plugin->dataset.describe && order->settings.held_share == 0 &&
-        order->settings.max_duration == 0)
+    if (order->settings.held_share == 0 && has_one_bucket(dataset, order->dataset_count))
         return LIST_PUSH(order->buckets, (Bucket){0, order->sample_count, 0})
                    ? TH_OK
                    : th_out_of_memory(error);
@@ -182,5 +198,5 @@ int64_t order_sample(const Order *order, Selection selection, int64_t place) {
     place = (selection.first + place) % bucket->count;
     if (order->settings.shuffle)
         place = permuted(selection.key, bucket->count, place);
-    return order->members ? order->members[bucket->start + place] : place;
+    return order_member(order, bucket->start + place);
 }

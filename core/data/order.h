@@ -50,6 +50,10 @@ void order_free(Order *order);
 
 ThSampleInfo order_describe(const Instance *dataset, int64_t index);
 
+static inline int64_t order_member(const Order *order, int64_t place) {
+    return order->members ? order->members[place] : place;
+}
+
 typedef struct Member {
     int64_t key, sample;
 } Member;

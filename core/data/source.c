@@ -13,8 +13,9 @@ ThStatus source_open(Source *source, Host *host, Section section, SourceSettings
         TH_TRY(th_set_fact_number(&host->services, "max_duration", settings.order.max_duration,
                                   error));
     TH_TRY(instance_start(&source->dataset, host, TH_KIND_DATASET, section, NULL, error));
-    return th_within(section.name,
-                     order_make(&source->order, &source->dataset, settings.order, error), error);
+    ThStatus status = order_make(&source->order, &source->dataset, settings.order, error);
+    memory_return_unused(); /* reading a long list leaves much behind */
+    return th_within(section.name, status, error);
 }
 
 void source_close(Source *source) {
@@ -112,14 +113,15 @@ ThStatus source_read(Source *source, int64_t micro_batch, Batch *batch, ThError 
 
 /* The sample that is largest in each of the extents that the dataset tells. Returns how many. */
 static int64_t find_largest(const Source *source, const Bucket *bucket, int64_t *samples) {
-    const int64_t *members = source->order.members;
+    bool is_described = source->dataset.plugin->dataset.describe;
     int64_t most[TH_EXTENTS] = {0}, count = 0;
-    for (int64_t i = bucket->start; members && i < bucket->start + bucket->count; i++) {
-        ThSampleInfo info = order_describe(&source->dataset, members[i]);
+    for (int64_t i = bucket->start; is_described && i < bucket->start + bucket->count; i++) {
+        int64_t sample = order_member(&source->order, i);
+        ThSampleInfo info = order_describe(&source->dataset, sample);
         for (int64_t j = 0; j < TH_EXTENTS; j++)
             if (info.extents[j] > most[j]) {
                 most[j] = info.extents[j];
-                samples[j] = members[i];
+                samples[j] = sample;
             }
     }
     for (int64_t j = 0; j < TH_EXTENTS; j++)

@@ -1,12 +1,15 @@
 #include "formats/text.h"
 
 #include <iconv.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
+#include "formats/utf8.h"
 #include "support/files.h"
 
 #define UTF8_MARK "\xef\xbb\xbf"
 
-enum { MOST_LINE_BYTES = 16 << 20 };
+enum { MOST_LINE_BYTES = 16 << 20, SHED_BYTES = 1 << 20 };
 
 typedef struct Bytes {
     char *data;
@@ -39,16 +42,15 @@ static bool starts_with(const char *text, const char *start) {
 static ThStatus decode(Bytes bytes, char **text, ThError *error) {
     if (starts_with(bytes.data, "\xff\xfe") || starts_with(bytes.data, "\xfe\xff"))
         return convert(bytes, "UTF-16", text, error);
-    ThStatus status = convert(bytes, "UTF-8", text, error);
-    if (status != TH_BAD_INPUT || starts_with(bytes.data, UTF8_MARK))
-        return status;
+    if (starts_with(bytes.data, UTF8_MARK))
+        return th_refuse(error, "it is not text in UTF-8, UTF-16 or Windows-1252");
     return convert(bytes, "WINDOWS-1252", text, error);
 }
 
 /* Files joined with `cat` have a mark at the start of each part. */
 static void drop_marks_and_returns(char *text) {
-    char *to = text;
-    for (const char *from = text; *from; from++) {
+    char *to = text + strcspn(text, "\r\xef");
+    for (const char *from = to; *from; from++) {
         if (*from == UTF8_MARK[0] && starts_with(from, UTF8_MARK))
             from += strlen(UTF8_MARK) - 1;
         else if (*from != '\r')
@@ -73,8 +75,13 @@ ThStatus text_file_read(const char *path, int64_t most_bytes, char **text, ThErr
     char *data;
     int64_t size;
     TH_TRY(file_read_text(path, most_bytes, &data, &size, error));
-    ThStatus status = decode((Bytes){data, (size_t)size}, text, error);
-    memory_free(data);
+    ThStatus status = TH_OK;
+    if (strlen(data) == (size_t)size && is_utf8(data)) {
+        *text = data;
+    } else {
+        status = decode((Bytes){data, (size_t)size}, text, error);
+        memory_free(data);
+    }
     if (status != TH_OK)
         return th_within(path, status, error);
     drop_marks_and_returns(*text);
@@ -83,4 +90,14 @@ ThStatus text_file_read(const char *path, int64_t most_bytes, char **text, ThErr
         *text = NULL;
     }
     return th_within(path, status, error);
+}
+
+void text_shed(char **kept, const char *cursor) {
+    if (cursor - *kept < SHED_BYTES)
+        return;
+    uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE);
+    char *start = *kept + -(uintptr_t)*kept % page;
+    size_t bytes = (size_t)(cursor - start) / page * page;
+    madvise(start, bytes, MADV_DONTNEED);
+    *kept = start + bytes;
 }

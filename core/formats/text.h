@@ -6,5 +6,7 @@
 
 /* As ThHost's `read_text`. Free the text with memory_free. */
 ThStatus text_file_read(const char *path, int64_t most_bytes, char **text, ThError *error);
+/* As ThHost.shed_text. */
+void text_shed(char **kept, const char *cursor);
 
 #endif

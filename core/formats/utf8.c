@@ -1,6 +1,6 @@
 #include "formats/utf8.h"
 
-#include <stdint.h>
+#include <string.h>
 
 /* Of the character that starts here; 0 if none does. */
 static int character_bytes(const char *text) {
@@ -23,11 +23,31 @@ static int character_bytes(const char *text) {
     return 1 + followers;
 }
 
+/* Eight bytes at a time, since a list may have gigabytes. */
+static const char *skip_ascii(const char *text, const char *end) {
+    for (uint64_t word; end - text >= (int)sizeof word; text += sizeof word) {
+        memcpy(&word, text, sizeof word);
+        if (word & 0x8080808080808080)
+            break;
+    }
+    return text;
+}
+
 bool is_utf8(const char *text) {
-    for (int bytes; *text; text += bytes)
+    const char *end = strchr(text, '\0');
+    for (int bytes; *(text = skip_ascii(text, end)); text += bytes)
         if (!(bytes = character_bytes(text)))
             return false;
     return true;
+}
+
+char *utf8_put(char *to, uint32_t code) {
+    static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
+    int followers = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+    *to++ = (char)(leads[followers] | code >> 6 * followers);
+    while (followers-- > 0)
+        *to++ = (char)(0x80 | (code >> 6 * followers & 0x3f));
+    return to;
 }
 
 void utf8_mend(char *text) {

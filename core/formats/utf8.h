@@ -3,9 +3,12 @@
 #define CORE_FORMATS_UTF8_H
 
 #include <stdbool.h>
+#include <stdint.h>
 
 bool is_utf8(const char *text);
 /* Puts a question mark for each byte that is no part of a character. */
 void utf8_mend(char *text);
+/* Writes one character, and returns its end. */
+char *utf8_put(char *to, uint32_t code);
 
 #endif

@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include "data/borrowed.h"
+#include "formats/json_line.h"
 #include "formats/tar.h"
 #include "formats/tensor_file.h"
 #include "formats/tensor_listing.h"
@@ -85,6 +86,17 @@ static void free_text(const ThHost *services, char *text) {
     memory_free(text);
 }
 
+static void shed_text(const ThHost *services, char **kept, const char *cursor) {
+    (void)services;
+    text_shed(kept, cursor);
+}
+
+static ThStatus visit_json(const ThHost *services, const char *text, ThJsonVisitor visit,
+                           void *context, ThError *error) {
+    (void)services;
+    return json_line_visit(text, visit, context, error);
+}
+
 static int64_t allowed_cores(void) {
     cpu_set_t cores;
     return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
@@ -108,6 +120,8 @@ ThStatus host_open(Host *host, const char *config_path, ThError *error) {
                                 .walk_tar = walk_tar,
                                 .read_text = read_text,
                                 .free_text = free_text,
+                                .shed_text = shed_text,
+                                .visit_json = visit_json,
                                 .read_sample = borrowed_read_sample,
                                 .open_frozen = frozen_open},
                    .facts = json_object()};

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 
 #include "batch.h"
+#include "json_value.h"
 #include "location.h"
 #include "options.h"
 
@@ -116,6 +117,13 @@ struct ThHost {
     /* See frozen.h. */
     ThStatus (*open_frozen)(const ThHost *host, const ThFrozenSource *source, ThFrozen **model,
                             ThError *error);
+    /* Any thread. Parses a line of JSON Lines, several times faster than Jansson does, and visits
+     * its value. A key that stands twice is an error. */
+    ThStatus (*visit_json)(const ThHost *host, const char *text, ThJsonVisitor visit, void *context,
+                           ThError *error);
+    /* Any thread. Gives up the memory of a long text from `read_text` as far as `cursor`; that part
+     * must not be read again. `*kept` starts at the text, and is moved on. */
+    void (*shed_text)(const ThHost *host, char **kept, const char *cursor);
 };
 
 TH_PRINTF(3, 4)
