@@ -1,5 +1,4 @@
 /* Annotation files. One object a line: {"text": CAPTION, "latent": PATH, "text_fea": PATH}. */
-#include <jansson.h>
 #include <unistd.h>
 
 #include "latents.h"
@@ -30,58 +29,55 @@ ThStatus entry_find_file(const Entry *entry, const char *name, char **path, ThEr
     return TH_OK;
 }
 
-/* NULL if the key is missing or null. */
-static const json_t *member(const json_t *object, const char *key) {
-    const json_t *value = json_object_get(object, key);
-    return json_is_null(value) ? NULL : value;
-}
-
-static ThStatus copy_string(const json_t *object, const char *key, char **copy, ThError *error) {
-    const json_t *value = member(object, key);
-    if (value && !json_is_string(value))
+static ThStatus copy_string(ThPool *texts, const ThJson *object, const char *key, const char **copy,
+                            ThError *error) {
+    const ThJson *value = th_json_member(object, key);
+    if (value && !value->text)
         return th_refuse(error, "\"%s\" must be a string", key);
-    return !value || (*copy = strdup(json_string_value(value))) ? TH_OK : th_out_of_memory(error);
+    *copy = th_json_text(value);
+    return th_pool_keep(texts, copy) ? TH_OK : th_out_of_memory(error);
 }
 
-static ThStatus read_shape(const json_t *list, ClipShape *shape, ThError *error) {
-    ThShape given = {th_min_int((int64_t)json_array_size(list), TH_MAX_RANK)};
-    for (int64_t i = 0; i < given.rank; i++) {
-        double size = json_number_value(json_array_get(list, (size_t)i));
-        given.dims[i] = size == floor(size) && fabs(size) <= LARGEST_SIZE ? (int64_t)size : 0;
+static ThStatus read_shape(const ThJson *list, ClipShape *shape, ThError *error) {
+    ThShape given = {0};
+    for (const ThJson *item = th_json_first(list, TH_JSON_ARRAY); item && given.rank < TH_MAX_RANK;
+         item = item->next) {
+        double size = item->kind == TH_JSON_NUMBER ? item->number : 0;
+        given.dims[given.rank++] =
+            size == floor(size) && fabs(size) <= LARGEST_SIZE ? (int64_t)size : 0;
     }
     return clip_shape_of(given, shape)
                ? TH_OK
                : th_refuse(error, "\"shape\" must be [channels, frames, height, width]");
 }
 
-static ThStatus read_object(const json_t *object, Entry *entry, ThError *error) {
-    TH_TRY(copy_string(object, "text", &entry->text, error));
-    TH_TRY(copy_string(object, "latent", &entry->latent, error));
-    TH_TRY(copy_string(object, "text_fea", &entry->text_fea, error));
+/* Into the last entry. */
+static ThStatus read_object(void *context, const ThJson *object, ThError *error) {
+    Annotations *annotations = context;
+    Entry *entry = &annotations->entries[annotations->count - 1];
+    TH_TRY(copy_string(&annotations->texts, object, "text", &entry->text, error));
+    TH_TRY(copy_string(&annotations->texts, object, "latent", &entry->latent, error));
+    TH_TRY(copy_string(&annotations->texts, object, "text_fea", &entry->text_fea, error));
     if (!entry->latent || !entry->latent[0])
         return th_refuse(error, "expected an object whose \"latent\" is the path of a file; "
                                 "`trainhost prepare` makes those from videos and images");
-    const char *source =
-        json_string_value(member(object, member(object, "source") ? "source" : "video"));
+    const ThJson *named = th_json_member(object, "source"),
+                 *shape = th_json_member(object, "shape");
+    const char *source = th_json_text(named ? named : th_json_member(object, "video"));
     if (source && source[0])
         entry->origin = (int64_t)(th_random_named(0, source) >> 1);
-    return member(object, "shape") ? read_shape(member(object, "shape"), &entry->shape, error)
-                                   : TH_OK;
+    return shape ? read_shape(shape, &entry->shape, error) : TH_OK;
 }
 
-static ThStatus add_line(Annotations *annotations, Entry place, const char *line, ThError *error) {
+static ThStatus add_line(Annotations *annotations, const ThHost *host, Entry place,
+                         const char *line, ThError *error) {
     if (!th_grow((void *)&annotations->entries, annotations->count, &annotations->capacity,
                  sizeof place))
         return th_out_of_memory(error);
-    json_error_t problem;
-    json_t *object = json_loads(line, JSON_REJECT_DUPLICATES, &problem);
-    if (!object)
-        return th_refuse(error, "%s; each line must be one whole JSON object", problem.text);
     place.origin = annotations->count;
     Entry *entry = &annotations->entries[annotations->count++];
     *entry = place;
-    ThStatus status = read_object(object, entry, error);
-    json_decref(object);
+    ThStatus status = host->visit_json(host, line, read_object, annotations, error);
     if (status == TH_OK && !entry->text_fea != !annotations->entries[0].text_fea)
         return th_refuse(error,
                          "it has %s \"text_fea\", unlike the first line; give all or none one",
@@ -89,14 +85,16 @@ static ThStatus add_line(Annotations *annotations, Entry place, const char *line
     return status;
 }
 
-static ThStatus add_lines(Annotations *annotations, const char *list, char *text, ThError *error) {
+static ThStatus add_lines(Annotations *annotations, const ThHost *host, const char *list,
+                          char *text, ThError *error) {
     Entry place = {list};
     int64_t before = annotations->count;
-    for (char *line; (line = th_next_line(&text));) {
+    for (char *kept = text, *line; (line = th_next_line(&text));) {
+        host->shed_text(host, &kept, line);
         place.line++;
         line = th_trim(line);
         if (line[0] && line[0] != '#' && !th_starts_with(line, "//"))
-            TH_TRY(within_entry(&place, add_line(annotations, place, line, error), error));
+            TH_TRY(within_entry(&place, add_line(annotations, host, place, line, error), error));
     }
     return annotations->count > before ? TH_OK : th_refuse(error, "%s lists no sample", list);
 }
@@ -118,17 +116,13 @@ ThStatus annotations_read(Annotations *annotations, const ThHost *host, const ch
                          "itself, or make one with `trainhost prepare`",
                          path);
     TH_TRY(host->read_text(host, list, MOST_LIST_BYTES, &text, error));
-    ThStatus status = add_lines(annotations, list, text, error);
+    ThStatus status = add_lines(annotations, host, list, text, error);
     host->free_text(host, text);
     return status;
 }
 
 void annotations_free(Annotations *annotations) {
-    for (int64_t i = 0; i < annotations->count; i++) {
-        free(annotations->entries[i].text);
-        free(annotations->entries[i].latent);
-        free(annotations->entries[i].text_fea);
-    }
+    th_pool_free(&annotations->texts);
     for (int64_t i = 0; i < annotations->list_count; i++)
         free(annotations->lists[i]);
     free(annotations->entries);

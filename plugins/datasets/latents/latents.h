@@ -3,6 +3,7 @@
 #define LATENTS_LATENTS_H
 
 #include <trainhost/dataset.h>
+#include <trainhost/pool.h>
 #include <trainhost/text.h>
 #include <trainhost/weights.h>
 
@@ -20,8 +21,8 @@ typedef struct ClipShape {
 typedef struct Entry {
     const char *list; /* the annotation file */
     int64_t line;
-    char *text, *latent, *text_fea; /* as written there; text_fea may be NULL */
-    int64_t origin;                 /* the same for all that come from one video */
+    const char *text, *latent, *text_fea; /* as written there; text_fea may be NULL */
+    int64_t origin;                       /* the same for all that come from one video */
     ClipShape shape;
 } Entry;
 
@@ -29,6 +30,7 @@ typedef struct Annotations {
     char **lists;
     Entry *entries;
     int64_t list_count, list_capacity, count, capacity;
+    ThPool texts;
 } Annotations;
 
 /* Adds the lines of an annotation file, or of the one in a folder. */

@@ -3,18 +3,21 @@
 #include <stdlib.h>
 
 Cache *cache_create(int64_t slot_count, int64_t most_bytes) {
-    Cache *cache = calloc(1, sizeof(Cache) + (size_t)slot_count * sizeof(CacheSlot));
+    size_t each = sizeof(CacheSlot) + sizeof(atomic_bool);
+    Cache *cache = calloc(1, sizeof(Cache) + (size_t)slot_count * each);
     if (cache) {
         cache->most_bytes = most_bytes;
         cache->slot_count = slot_count;
+        cache->was_warned_of = (atomic_bool *)(cache->slots + slot_count);
     }
     return cache;
 }
 
 void cache_free(Cache *cache) {
     for (int64_t i = 0; cache && i < cache->slot_count; i++) {
-        free(cache->slots[i].still);
-        CachedVideo *video = cache->slots[i].video;
+        if (!cache->has_videos)
+            free(cache->slots[i].still);
+        CachedVideo *video = cache->has_videos ? cache->slots[i].video : NULL;
         if (!video)
             continue;
         for (int64_t frame = 0; frame < video->timeline.count; frame++)
@@ -42,6 +45,7 @@ CachedVideo *cache_keep_timeline(Cache *cache, CacheSlot *slot, Timeline *timeli
     if (video)
         video->timeline = *timeline;
     if (video && atomic_compare_exchange_strong(&slot->video, &none, video)) {
+        cache->has_videos = true;
         *timeline = (Timeline){0};
         return video;
     }

@@ -17,17 +17,18 @@ typedef struct CachedVideo {
     CachedPicture pictures[]; /* one for each frame */
 } CachedVideo;
 
-typedef struct CacheSlot {
+typedef union CacheSlot {
     _Atomic(CachedVideo *) video;
     CachedPicture still;
-    atomic_bool was_warned_of;
 } CacheSlot;
 
 typedef struct Cache {
     int64_t most_bytes;
     _Atomic int64_t bytes;
+    atomic_bool has_videos; /* and not stills */
     int64_t slot_count;
-    CacheSlot slots[]; /* one for each entry of the listing */
+    atomic_bool *was_warned_of; /* for each slot */
+    CacheSlot slots[];          /* one for each entry of the listing */
 } Cache;
 
 /* NULL if there is no memory for it. */

@@ -14,6 +14,7 @@ typedef struct Clip {
     const ThSampleRequest *request;
     const Entry *entry;
     CacheSlot *slot;
+    atomic_bool *was_warned_of;
     uint8_t *pixels;
     int64_t use_count, kept;
     int64_t *numbers;
@@ -29,7 +30,7 @@ static ThStatus find_timeline(Clip *clip, ThError *error) {
     if (!(clip->cached = clip->slot->video)) {
         Timeline *timeline = &clip->uncached_timeline;
         TH_TRY(timeline_read(timeline, &clip->entry->location, error));
-        if (timeline->is_cut_short && !atomic_exchange(&clip->slot->was_warned_of, true))
+        if (timeline->is_cut_short && !atomic_exchange(clip->was_warned_of, true))
             timeline_warn_of_cut(timeline, &clip->entry->location, clip->videos->listing.host);
         clip->cached = cache_keep_timeline(clip->videos->cache, clip->slot, timeline);
     }
@@ -117,6 +118,7 @@ ThStatus clip_read(const Collection *videos, const Sampling *sampling, int64_t f
                  request,
                  entry,
                  &videos->cache->slots[file],
+                 &videos->cache->was_warned_of[file],
                  .use_count = count,
                  .numbers = malloc((size_t)count * sizeof(int64_t)),
                  .uses = malloc((size_t)count * sizeof(Use)),

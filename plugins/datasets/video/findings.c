@@ -29,7 +29,7 @@ static bool set_name(json_t *object, const char *key, const char *name) {
 }
 
 static bool describe_place(json_t *item, const Entry *entry) {
-    if (entry->stack)
+    if (entry->is_stacked)
         return json_object_set_new(item, "key",
                                    json_sprintf("%lld", (long long)entry->location.offset)) == 0;
     if (!entry->location.member)
@@ -82,8 +82,8 @@ ThStatus findings_report_listing(Collection *collection, const Medium *medium,
 }
 
 ThStatus findings_add_sizes(const Entry *entry, Size size, ThBatch *figures, ThError *error) {
-    int64_t bytes = entry->stack ? size.height * size.width * entry->stack->channels : 0;
-    if (!entry->stack)
+    int64_t bytes = entry->is_stacked ? size.height * size.width * entry->stack->channels : 0;
+    if (!entry->is_stacked)
         TH_TRY(th_location_measure(&entry->location, &bytes, error));
     TH_TRY(th_batch_add_int(figures, "width", size.width, error));
     TH_TRY(th_batch_add_int(figures, "height", size.height, error));

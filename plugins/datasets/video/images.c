@@ -37,8 +37,8 @@ static ThStatus take_from_stack(const Entry *entry, Cover cover, Picture **pictu
 }
 
 static ThStatus load(const Entry *entry, Cover cover, Picture **picture, ThError *error) {
-    ThStatus status = entry->stack ? take_from_stack(entry, cover, picture, error)
-                                   : still_decode(&entry->location, cover, picture, error);
+    ThStatus status = entry->is_stacked ? take_from_stack(entry, cover, picture, error)
+                                        : still_decode(&entry->location, cover, picture, error);
     return th_within_location(&entry->location, status, error);
 }
 

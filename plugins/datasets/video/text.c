@@ -4,6 +4,8 @@
 #include <utf8proc.h>
 
 bool text_is_utf8(const char *text) {
+    while (*text && !(*text & 0x80))
+        text++;
     return utf8proc_decompose((const uint8_t *)text, 0, NULL, 0, UTF8PROC_NULLTERM) >= 0;
 }
 

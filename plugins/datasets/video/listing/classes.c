@@ -1,4 +1,6 @@
 /* From numbers, names and folders to labels that mean the same in training and validation. */
+#include <limits.h>
+
 #include "../text.h"
 #include "listing.h"
 
@@ -49,31 +51,26 @@ static ThStatus name_after_folder(Listing *listing, Entry *entry, ThError *error
          (!listing->is_folder || entry->location.member) && (next = strchr(end + 1, '/'));
          end = next)
         start = end + 1;
-    size_t length = (size_t)(end - start);
-    const char *last = entry > listing->entries ? entry[-1].label.name : NULL;
-    bool is_last = last && strlen(last) == length && !strncmp(last, start, length);
-    entry->label =
-        (Label){NO_LABEL, is_last ? last : listing_keep(listing, strndup(start, length))};
-    return entry->label.name ? TH_OK : th_out_of_memory(error);
+    char name[PATH_MAX];
+    *(char *)mempcpy(name, start, (size_t)th_min_int(end - start, sizeof name - 1)) = '\0';
+    entry->label = (Label){NO_LABEL, name};
+    return listing_keep_label(listing, &entry->label) ? TH_OK : th_out_of_memory(error);
 }
 
 static int by_text(const void *a, const void *b) {
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-static ThStatus sort_own_names(Listing *listing, ThError *error) {
-    const char **names =
-        (const char **)listing_keep(listing, malloc((size_t)listing->count * sizeof *names));
+/* Of the names that entries have. */
+static ThStatus sort_own_names(Listing *listing, const ThMap *used, ThError *error) {
+    size_t total = (size_t)used->count;
+    const char **names = (const char **)listing_keep(listing, calloc(total + 1, sizeof *names));
     if (!names)
         return th_out_of_memory(error);
-    for (int64_t i = 0; i < listing->count; i++)
-        names[i] = listing->entries[i].label.name;
-    qsort((void *)names, (size_t)listing->count, sizeof *names, by_text);
-    int64_t count = 0;
-    for (int64_t i = 0; i < listing->count; i++)
-        if (count == 0 || strcmp(names[i], names[count - 1]) != 0)
-            names[count++] = names[i];
-    listing->class_names = (ThStrings){count, names};
+    for (size_t i = 0; i < total; i++)
+        names[i] = used->items[i].key;
+    qsort((void *)names, total, sizeof *names, by_text);
+    listing->class_names = (ThStrings){used->count, names};
     return TH_OK;
 }
 
@@ -91,13 +88,13 @@ static ThStatus split_names(Listing *listing, const char *fact, ThError *error) 
 }
 
 /* The facts are there already when the training data, or stored weights, have set them. */
-static ThStatus choose_names(Listing *listing, ThError *error) {
+static ThStatus choose_names(Listing *listing, const ThMap *used, ThError *error) {
     const char *fact = listing->host->fact(listing->host, "class_names");
     if (listing->class_names.count > 0)
         return TH_OK;
     if (fact)
         return split_names(listing, fact, error);
-    TH_TRY(sort_own_names(listing, error));
+    TH_TRY(sort_own_names(listing, used, error));
     int64_t count = listing->class_names.count;
     int64_t known = (int64_t)th_fact_number(listing->host, "classes", (double)count);
     if (known != count)
@@ -116,11 +113,18 @@ static bool compose(Listing *listing, const char **name) {
     const char *letter = *name;
     while (*letter && !(*letter & 0x80))
         letter++;
-    return !*letter || (*name = listing_keep(listing, text_normalise(*name, TEXT_COMPOSED)));
+    if (!*letter)
+        return true;
+    char *composed = text_normalise(*name, TEXT_COMPOSED);
+    Label label = {NO_LABEL, composed};
+    bool is_kept = composed && listing_keep_label(listing, &label);
+    *name = label.name;
+    free(composed);
+    return is_kept;
 }
 
 /* So that a folder made on macOS and a list typed elsewhere name the same class. */
-static ThStatus compose_names(Listing *listing, ThError *error) {
+static ThStatus compose_names(Listing *listing, ThMap *used, ThError *error) {
     ThStrings given = listing->class_names;
     const char **names =
         (const char **)listing_keep(listing, calloc((size_t)given.count + 1, sizeof *names));
@@ -129,8 +133,16 @@ static ThStatus compose_names(Listing *listing, ThError *error) {
         names[i] = given.items[i];
         has_memory = compose(listing, &names[i]);
     }
-    for (int64_t i = 0; has_memory && i < listing->count; i++)
-        has_memory = compose(listing, &listing->entries[i].label.name);
+    const char *last = NULL, *composed = NULL;
+    for (int64_t i = 0; has_memory && i < listing->count; i++) {
+        const char **name = &listing->entries[i].label.name;
+        if (*name != last) {
+            last = composed = *name;
+            has_memory = compose(listing, &composed) &&
+                         (th_map_find(used, composed) || th_map_add(used, composed, NO_LABEL));
+        }
+        *name = composed;
+    }
     listing->class_names.items = names;
     return has_memory ? TH_OK : th_out_of_memory(error);
 }
@@ -157,9 +169,10 @@ static ThStatus warn_of_twins(Listing *listing, ThError *error) {
     return TH_OK;
 }
 
-static ThStatus number_names(Listing *listing, ThError *error) {
-    TH_TRY(compose_names(listing, error));
-    TH_TRY(choose_names(listing, error));
+/* `used` starts empty, and comes to hold the number of each name that an entry has. */
+static ThStatus number_used_names(Listing *listing, ThMap *used, ThError *error) {
+    TH_TRY(compose_names(listing, used, error));
+    TH_TRY(choose_names(listing, used, error));
     if (listing->options->class_names.count == 0)
         TH_TRY(warn_of_twins(listing, error));
     size_t count = (size_t)listing->class_names.count;
@@ -172,16 +185,27 @@ static ThStatus number_names(Listing *listing, ThError *error) {
     for (size_t i = 1; i < count; i++)
         if (by_name(&classes[i - 1], &classes[i]) == 0)
             return th_refuse(error, "class_names has \"%s\" twice", classes[i].name);
+    for (size_t i = 0; i < count; i++) {
+        ThMapItem *item = th_map_find(used, classes[i].name);
+        if (item)
+            item->value = classes[i].number;
+    }
     for (Entry *entry = listing->entries; entry < listing->entries + listing->count; entry++) {
-        const Label *found = bsearch(&entry->label, classes, count, sizeof *classes, by_name);
-        if (!found)
+        entry->label.number = th_map_find(used, entry->label.name)->value;
+        if (entry->label.number == NO_LABEL)
             return th_refuse(error, "the class \"%s\" of %s is not among the %zu of %s",
                              entry->label.name, entry->name, count,
                              listing->options->class_names.count ? "class_names" : "training");
-        entry->label = *found;
     }
     listing->class_count = (int64_t)count;
     return TH_OK;
+}
+
+static ThStatus number_names(Listing *listing, ThError *error) {
+    ThMap used = {0};
+    ThStatus status = number_used_names(listing, &used, error);
+    th_map_free(&used);
+    return status;
 }
 
 static ThStatus count_numbers(Listing *listing, ThError *error) {

@@ -129,7 +129,11 @@ ThStatus idx_list(Listing *listing, const char *path, ThError *error) {
                          (long long)count, th_shape_text(&labels.shape).text);
     for (int64_t i = 0; i < count; i++) {
         Label label = {labels.data ? ((const uint8_t *)labels.data)[i] : NO_LABEL};
-        Entry entry = {{path, .offset = i}, th_file_name(path), .label = label, .stack = stack};
+        Entry entry = {{path, .offset = i},
+                       th_file_name(path),
+                       .label = label,
+                       .stack = stack,
+                       .is_stacked = true};
         TH_TRY(listing_add(listing, entry, error));
     }
     return TH_OK;

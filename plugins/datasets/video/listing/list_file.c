@@ -254,7 +254,8 @@ ThStatus list_file_parse(Manifest *manifest, char *text, ThError *error) {
     cursor.at = text;
     Layout layout = find_layout(manifest, &cursor);
     manifest->has_more_than_paths = layout.has_header && layout.column_count > 1;
-    while (*cursor.at) {
+    for (const ThHost *host = manifest->listing->host; *cursor.at;) {
+        host->shed_text(host, &text, cursor.at);
         if (is_filler(&cursor)) {
             skip_line(&cursor);
             continue;

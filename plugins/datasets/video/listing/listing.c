@@ -13,6 +13,15 @@ void *listing_keep(Listing *listing, void *block) {
     return NULL;
 }
 
+bool listing_keep_label(Listing *listing, Label *label) {
+    const ThMapItem *known = label->name ? th_map_find(&listing->label_names, label->name) : NULL;
+    if (known)
+        label->name = known->key;
+    return known || !label->name ||
+           (th_pool_keep(&listing->texts, &label->name) &&
+            th_map_add(&listing->label_names, label->name, 0));
+}
+
 ThStatus listing_add(Listing *listing, Entry entry, ThError *error) {
     if (!th_grow(&listing->entries, listing->count, &listing->capacity, sizeof entry))
         return th_out_of_memory(error);
@@ -25,6 +34,8 @@ void listing_free(Listing *listing) {
         free(listing->blocks[i]);
     free((void *)listing->blocks);
     free(listing->entries);
+    th_pool_free(&listing->texts);
+    th_map_free(&listing->label_names);
     *listing = (Listing){0};
 }
 
@@ -43,7 +54,7 @@ bool listing_takes(const Listing *listing, const char *name, const char *member)
 }
 
 static ThStatus add_file(Listing *listing, const char *path, size_t name_at, ThError *error) {
-    const char *kept = listing_keep(listing, strdup(path));
+    const char *kept = th_pool_copy(&listing->texts, path, strlen(path));
     if (!kept)
         return th_out_of_memory(error);
     Entry entry = {{kept}, kept + name_at, .has_caption_file = true, .label = {NO_LABEL}};

@@ -5,6 +5,7 @@
 #include "../picture.h"
 #include "medium.h"
 #include <trainhost/location.h>
+#include <trainhost/pool.h>
 
 #define NO_LABEL (-1)
 #define MOST_CAPTION_BYTES (1 << 20)
@@ -31,16 +32,18 @@ typedef struct Stack {
     const uint8_t *pixels;
 } Stack;
 
-/* All that it points to belongs to the listing. */
+/* All that it points to belongs to the listing. There may be many millions. */
 typedef struct Entry {
     ThLocation location;
     const char *name;    /* as listed, or its path within the folder or archive */
     const char *caption; /* or NULL */
-    bool has_caption_file;
     Label label;
-    const int64_t *frames; /* the only frames to use, in this order; NULL for all */
-    int64_t frame_count;
-    const Stack *stack; /* or NULL; `location.offset` is its number there */
+    union {
+        const int64_t *frames; /* of a video: the only ones to use, in this order; NULL for all */
+        const Stack *stack;    /* of an image, or NULL; `location.offset` is its number there */
+    };
+    int32_t frame_count;
+    bool has_caption_file, is_stacked;
 } Entry;
 
 /* Starts as {host, medium, options}. */
@@ -54,6 +57,8 @@ typedef struct Listing {
     const char *idx_path; /* of the one IDX file that it may have */
     int64_t class_count;
     ThStrings class_names; /* none if the classes are mere numbers */
+    ThPool texts;
+    ThMap label_names; /* those that entries have, so that each is kept once */
     void **blocks;
     int64_t block_count, block_capacity;
 } Listing;
@@ -74,6 +79,8 @@ ThStatus listing_add_caption(const Listing *listing, const Entry *entry, ThBatch
 
 /* Takes over memory from malloc and returns it. NULL if it was NULL or cannot be kept. */
 void *listing_keep(Listing *listing, void *block);
+/* Points the label at the listing's own copy of its name, if it has one. */
+bool listing_keep_label(Listing *listing, Label *label);
 ThStatus listing_add(Listing *listing, Entry entry, ThError *error);
 /* By `include` and `exclude`. `member` is NULL outside an archive. */
 bool listing_takes(const Listing *listing, const char *name, const char *member);

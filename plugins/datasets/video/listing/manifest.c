@@ -17,10 +17,9 @@ int field_name_rank(const Manifest *manifest, Field field, const char *name) {
         [FIELD_LABEL] = {"label", "class"},
         [FIELD_FRAMES] = {"frames"},
     };
-    char spelling[16];
-    snprintf(spelling, sizeof spelling, "%s", name);
-    for (char *gap = spelling; (gap = strpbrk(gap, " -"));)
-        *gap = '_';
+    char spelling[16] = "";
+    for (size_t i = 0; name[i] && i + 1 < sizeof spelling; i++)
+        spelling[i] = (char)(name[i] == ' ' || name[i] == '-' ? '_' : name[i]);
     const char *noun = manifest->listing->medium->noun, *rest = spelling + strlen(noun);
     if (field == FIELD_PATH && !strncasecmp(spelling, noun, strlen(noun)) &&
         (!*rest || !strcasecmp(rest, "_path")))
@@ -35,25 +34,24 @@ bool manifest_wants_labels(const Manifest *manifest) {
     return manifest->listing->options->labels == LABELS_AUTO;
 }
 
-/* Sets the entry's path and name. */
-static ThStatus resolve(const Manifest *manifest, const char *name, const char *ending,
-                        Entry *found, ThError *error) {
-    Listing *listing = manifest->listing;
-    const char *root = name[0] == '/' ? "" : listing->options->root;
+/* Sets the entry's path and name, which last until the next call. */
+static ThStatus resolve(Manifest *manifest, const char *name, const char *ending, Entry *found,
+                        ThError *error) {
+    const char *root = name[0] == '/' ? "" : manifest->listing->options->root;
     const char *folder = root ? root : manifest->path, *slash = root && root[0] ? "/" : "";
-    int length = (int)(root ? strlen(root) : (size_t)(th_file_name(folder) - folder));
-    const char *path =
-        listing_keep(listing, th_text_format("%.*s%s%s%s", length, folder, slash, name, ending));
-    if (!path)
-        return th_out_of_memory(error);
-    found->location.path = path;
-    found->name = path + length + strlen(slash);
+    size_t length = root ? strlen(root) : (size_t)(th_file_name(folder) - folder);
+    if (length + strlen(slash) + strlen(name) + strlen(ending) >= sizeof manifest->resolved)
+        return th_refuse(error, "cannot read %.200s: %s", name, strerror(ENAMETOOLONG));
+    char *start = stpcpy(mempcpy(manifest->resolved, folder, length), slash);
+    stpcpy(stpcpy(start, name), ending);
+    found->location.path = manifest->resolved;
+    found->name = start;
     return TH_OK;
 }
 
 /* Tries the name as other systems write it: with slashes for backslashes, either form of accents,
  * and an ending that was left out. `cause` is 0 once it is found. */
-static ThStatus try_spellings(const Manifest *manifest, const char *name, Entry *found, int *cause,
+static ThStatus try_spellings(Manifest *manifest, const char *name, Entry *found, int *cause,
                               ThError *error) {
     const char *implied = manifest->listing->medium->implied_ending;
     const char *ending = implied && !strchr(th_file_name(name), '.') ? implied : "";
@@ -63,16 +61,13 @@ static ThStatus try_spellings(const Manifest *manifest, const char *name, Entry 
             return th_out_of_memory(error);
         for (char *backslash = spelling; (backslash = strchr(backslash, '\\'));)
             *backslash = '/';
-        Entry other = *found;
-        ThStatus status = resolve(manifest, spelling, ending, &other, error);
+        ThStatus status = resolve(manifest, spelling, ending, found, error);
         free(spelling);
         TH_TRY(status);
-        if (access(other.location.path, F_OK) == 0) {
-            *found = other;
+        if (access(found->location.path, F_OK) == 0)
             *cause = 0;
-        }
     }
-    return TH_OK;
+    return *cause ? resolve(manifest, name, "", found, error) : TH_OK;
 }
 
 static ThStatus report_missing(Manifest *manifest, const char *path, int cause, ThError *error) {
@@ -103,16 +98,22 @@ static ThStatus check_row(const Listing *listing, const Row *row, ThError *error
     return TH_OK;
 }
 
-static bool keep_text(Listing *listing, const char **text) {
-    return !*text || (*text = listing_keep(listing, strdup(*text)));
+static bool keep_texts(Listing *listing, Entry *entry) {
+    ptrdiff_t name_at = entry->name - entry->location.path;
+    if (!th_pool_keep(&listing->texts, &entry->location.path))
+        return false;
+    entry->name = entry->location.path + name_at;
+    return th_pool_keep(&listing->texts, &entry->caption) &&
+           listing_keep_label(listing, &entry->label);
 }
 
 ThStatus manifest_add(Manifest *manifest, Row row, ThError *error) {
     Listing *listing = manifest->listing;
     TH_TRY(check_row(listing, &row, error));
-    if (!keep_text(listing, &row.caption) || !keep_text(listing, &row.label.name))
-        return th_out_of_memory(error);
-    Entry entry = {.caption = row.caption, .label = row.label, row.frames, row.frame_count};
+    Entry entry = {.caption = row.caption,
+                   .label = row.label,
+                   .frames = row.frames,
+                   .frame_count = (int32_t)row.frame_count};
     TH_TRY(resolve(manifest, row.path, "", &entry, error));
     int cause = access(entry.location.path, F_OK) == 0 ? 0 : errno;
     TH_TRY(try_spellings(manifest, row.path, &entry, &cause, error));
@@ -120,7 +121,8 @@ ThStatus manifest_add(Manifest *manifest, Row row, ThError *error) {
         return TH_OK;
     if (cause)
         return report_missing(manifest, entry.location.path, cause, error);
-    return listing_add(listing, entry, error);
+    return keep_texts(listing, &entry) ? listing_add(listing, entry, error)
+                                       : th_out_of_memory(error);
 }
 
 /* By the first line that is no comment. A path may start with a bracket too: "[old] a.mp4". */

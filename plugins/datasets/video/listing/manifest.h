@@ -2,6 +2,8 @@
 #ifndef VIDEO_MANIFEST_H
 #define VIDEO_MANIFEST_H
 
+#include <limits.h>
+
 #include "listing.h"
 
 typedef enum Field { FIELD_PATH, FIELD_CAPTION, FIELD_LABEL, FIELD_FRAMES, FIELD_COUNT } Field;
@@ -12,6 +14,7 @@ typedef struct Manifest {
     int64_t line; /* the one being read, for messages */
     int64_t missing;
     bool has_more_than_paths;
+    char resolved[PATH_MAX]; /* the path being tried */
 } Manifest;
 
 /* One file, as the manifest has it. */

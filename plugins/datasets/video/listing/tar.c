@@ -1,7 +1,5 @@
 /* WebDataset archives: a.mp4 with a.txt and a.cls, in any order. Only the headers and those small
  * members are read here; a sample is later decoded where it lies. */
-#include <fnmatch.h>
-
 #include "../text.h"
 #include "listing.h"
 
@@ -23,13 +21,14 @@ typedef struct Tar {
     int64_t count, capacity;
     int64_t role_counts[ROLES];
     int64_t skipped;
+    ThPool texts; /* of the members */
 } Tar;
 
 static Role role_of(const Medium *medium, const char *name) {
-    static const char *const patterns[ROLES] = {
-        [ROLE_CAPTION] = "*.txt", [ROLE_LABEL] = "*.cls", [ROLE_NOTES] = "*.json"};
+    static const char *const endings[ROLES] = {
+        [ROLE_CAPTION] = ".txt", [ROLE_LABEL] = ".cls", [ROLE_NOTES] = ".json"};
     for (Role role = ROLE_CAPTION; role < ROLES; role++)
-        if (fnmatch(patterns[role], name, FNM_CASEFOLD) == 0)
+        if (th_ends_in(name, endings[role]))
             return role;
     return th_has_ending(medium->endings, name) ? ROLE_MEDIUM : ROLE_OTHER;
 }
@@ -37,20 +36,20 @@ static Role role_of(const Medium *medium, const char *name) {
 static ThStatus read_text(Tar *tar, const ThLocation *location, Member *member, ThError *error) {
     char *text;
     ThStatus status = th_member_read_text(location, &text, error);
-    text = listing_keep(tar->listing, text);
-    TH_TRY(status);
-    if (!text)
-        return th_out_of_memory(error);
-    if (!text_is_utf8(text))
-        return th_refuse(error, "%s is not text in UTF-8", member->name);
-    member->text = th_trim(text);
-    return TH_OK;
+    if (status == TH_OK && !text_is_utf8(text))
+        status = th_refuse(error, "%s is not text in UTF-8", member->name);
+    member->text = status == TH_OK ? th_trim(text) : NULL;
+    if (!th_pool_keep(&tar->texts, &member->text))
+        status = th_out_of_memory(error);
+    free(text);
+    return status;
 }
 
 static ThStatus add_member(void *context, const ThLocation *location, ThError *error) {
     Tar *tar = context;
-    Member member = {listing_keep(tar->listing, strdup(location->member)), location->offset,
-                     location->size, role_of(tar->listing->medium, location->member)};
+    Member member = {th_pool_copy(&tar->texts, location->member, strlen(location->member)),
+                     location->offset, location->size,
+                     role_of(tar->listing->medium, location->member)};
     if (!member.name || !th_grow(&tar->members, tar->count, &tar->capacity, sizeof member))
         return th_out_of_memory(error);
     if (member.role == ROLE_CAPTION || member.role == ROLE_LABEL)
@@ -134,6 +133,11 @@ static ThStatus add_samples(Tar *tar, ThError *error) {
         if (member->role != wanted || !listing_takes(listing, tar->name, member->name))
             continue;
         TH_TRY(make_entry(tar, member, &entry, error));
+        if (!th_pool_keep(&listing->texts, &entry.name) ||
+            !th_pool_keep(&listing->texts, &entry.caption) ||
+            !listing_keep_label(listing, &entry.label))
+            return th_out_of_memory(error);
+        entry.location.member = entry.name;
         TH_TRY(listing_add(listing, entry, error));
     }
     drop_incomplete(tar, first);
@@ -148,5 +152,6 @@ ThStatus tar_list(Listing *listing, const char *path, const char *name, ThError 
     if (status == TH_OK && tar.count > 0)
         status = add_samples(&tar, error);
     free(tar.members);
+    th_pool_free(&tar.texts);
     return th_within(path, status, error);
 }
