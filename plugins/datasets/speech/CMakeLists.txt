@@ -9,7 +9,7 @@ endif()
 trainhost_ship_plugin(speech
   SOURCES speech.c transcripts.c selection.c reading.c inspect.c fbank.c spec_augment.c
           audio/bytes.c audio/decoder.c audio/sound.c
-          listing/corpus.c listing/lines.c listing/measure.c listing/folder.c listing/tar.c
+          listing/corpus.c listing/packing.c listing/lines.c listing/measure.c listing/folder.c listing/tar.c
           listing/manifest.c listing/lhotse.c listing/kaldi.c
           tokens/transcript.c tokens/vocabulary.c tokens/token_file.c tokens/encoding.c
   LIBRARIES PkgConfig::speech_needs Threads::Threads m)

@@ -52,21 +52,19 @@ static ThStatus describe_file(const Speech *speech, const ThInspection *inspecti
                             "rate_hz", (json_int_t)sound->rate, "channels",
                             (json_int_t)sound->channels, "samples", (json_int_t)sound->length,
                             "seconds", sound_seconds(sound), "frames", (json_int_t)frames, "text",
-                            speech->corpus.utterances->text),
+                            corpus_utterance(&speech->corpus, 0).text),
                   error);
 }
 
 static json_t *describe_entry(const Corpus *corpus, const Utterance *utterance) {
     const Recording *recording = &corpus->recordings[utterance->recording];
-    const ThLocation *location = &recording->source.location;
-    const char *place = location->member            ? "member"
-                        : recording->source.command ? "command"
-                                                    : "path";
-    const char *where = location->member ? location->member : recording->listed;
+    AudioSource source = corpus_source(corpus, utterance->recording);
+    const char *place = source.location.member ? "member" : source.command ? "command" : "path";
     double seconds = utterance_seconds(corpus, utterance);
     int64_t samples = llround(seconds * (double)recording->rate);
     return json_pack("{s:o, s:o, s:s*, s:o*, s:o*, s:o*}", "key", json_name(utterance->name), place,
-                     json_name(where ? where : utterance->name), "text", utterance->text, "start",
+                     json_name(corpus_listed(corpus, utterance->recording)), "text",
+                     utterance->text, "start",
                      utterance->stretch.start > 0 ? json_real(utterance->stretch.start) : NULL,
                      "seconds", seconds > 0 ? json_real(seconds / utterance->speed) : json_null(),
                      "samples", samples > 0 ? json_integer(samples) : NULL);
@@ -77,10 +75,10 @@ static ThStatus describe_list(Corpus *corpus, const ThInspection *inspection, Th
     TH_TRY(corpus_measure(corpus, error));
     int64_t transcribed = 0, left_out = 0;
     for (int64_t i = 0; i < corpus->count; i++)
-        transcribed += corpus->utterances[i].text != NULL;
+        transcribed += corpus_utterance(corpus, i).text != NULL;
     json_t *entries = json_array();
     for (int64_t i = 0; entries && i < corpus->count; i++) {
-        const Utterance *utterance = &corpus->utterances[i];
+        const Utterance unpacked = corpus_utterance(corpus, i), *utterance = &unpacked;
         if (transcribed > 0 && !utterance->text) {
             if (++left_out <= MOST_NAMED)
                 th_message(corpus->host, TH_WARNING,
@@ -103,12 +101,12 @@ ThStatus speech_inspect(Speech *speech, const ThInspection *inspection, ThError 
     *corpus = (Corpus){inspection->host, &speech->source};
     TH_TRY(corpus_read(corpus, error));
     TH_TRY(transcripts_normalise(speech, error));
-    const AudioSource *first = &corpus->recordings->source;
-    if (first->command || first->location.member ||
-        strcmp(first->location.path, inspection->path) != 0)
+    AudioSource first = corpus_source(corpus, 0);
+    if (first.command || first.location.member ||
+        strcmp(first.location.path, inspection->path) != 0)
         return describe_list(corpus, inspection, error);
     Sound sound = {0};
-    ThStatus status = sound_decode(&sound, first, (Stretch){0, TO_THE_END}, error);
+    ThStatus status = sound_decode(&sound, &first, (Stretch){0, TO_THE_END}, error);
     if (status == TH_OK)
         status = describe_file(speech, inspection, &sound, error);
     free(sound.values);
@@ -118,13 +116,12 @@ ThStatus speech_inspect(Speech *speech, const ThInspection *inspection, ThError 
 /* The header alone: `read` decodes each utterance, and a whole recording may not fit in memory. */
 ThStatus speech_survey(const void *self, int64_t index, ThBatch *figures, ThError *error) {
     const Speech *speech = self;
-    const Utterance *utterance = &speech->corpus.utterances[speech->samples[index].utterance];
-    const AudioSource *source = &speech->corpus.recordings[utterance->recording].source;
+    AudioSource source = corpus_source(&speech->corpus, speech->samples[index].recording);
     Sound sound;
     int64_t bytes = 0;
-    TH_TRY(sound_measure(&sound, source, error));
-    if (!source->command)
-        TH_TRY(within_source(source, th_location_measure(&source->location, &bytes, error), error));
+    TH_TRY(sound_measure(&sound, &source, error));
+    if (!source.command)
+        TH_TRY(within_source(&source, th_location_measure(&source.location, &bytes, error), error));
     TH_TRY(reading_add_seconds(figures, sound_seconds(&sound), error));
     TH_TRY(th_batch_add_int(figures, "rate_hz", sound.rate, error));
     TH_TRY(th_batch_add_int(figures, "channels", sound.channels, error));

@@ -29,10 +29,11 @@ static ThStatus start_noises(Speech *speech, const ThHost *host, ThError *error)
     *noises = (Corpus){host, &speech->noise_source};
     TH_TRY(corpus_read(noises, error));
     TH_TRY(corpus_measure(noises, error));
-    for (const Utterance *each = noises->utterances; each < noises->utterances + noises->count;
-         each++)
-        if (utterance_seconds(noises, each) == 0)
-            return th_refuse(error, "%s cannot be read; `trainhost inspect` tells why", each->name);
+    for (int64_t i = 0; i < noises->count; i++) {
+        Utterance each = corpus_utterance(noises, i);
+        if (utterance_seconds(noises, &each) == 0)
+            return th_refuse(error, "%s cannot be read; `trainhost inspect` tells why", each.name);
+    }
     return TH_OK;
 }
 
@@ -75,33 +76,35 @@ static ThStatus check_length(const Speech *speech, const Sample *sample, const U
 /* One channel at the dataset's rate, and never longer than the batches were planned for. */
 static ThStatus read_sound(const Speech *speech, const Sample *sample, Sound *sound,
                            ThError *error) {
-    const Utterance *utterance = &speech->corpus.utterances[sample->utterance];
-    const AudioSource *source = &speech->corpus.recordings[utterance->recording].source;
-    TH_TRY(sound_decode(sound, source, utterance->stretch, error));
+    const Utterance unpacked = corpus_utterance(&speech->corpus, sample->utterance);
+    const Utterance *utterance = &unpacked;
+    AudioSource source = corpus_source(&speech->corpus, sample->recording);
+    TH_TRY(sound_decode(sound, &source, utterance->stretch, error));
     bool has_own_channel = utterance->channel != ALL_CHANNELS || speech->channel == TH_UNSET_INT;
     ThStatus status =
         sound_mix_down(sound, has_own_channel ? utterance->channel : speech->channel, error);
     if (status == TH_OK)
-        status = sound_resample(sound, speech->sample_rate, sample->speed, error);
+        status = sound_resample(sound, speech->sample_rate,
+                                selection_speed(speech, sample, utterance), error);
     if (status == TH_OK)
         status = check_length(speech, sample, utterance, sound, error);
     sound->length = th_min_int(sound->length, sample->length);
     for (int64_t t = 0; utterance->gain != 1 && t < sound->length; t++)
         sound->values[t] *= (float)utterance->gain;
-    return within_source(source, status, error);
+    return within_source(&source, status, error);
 }
 
 static ThStatus add_noise(const Speech *speech, uint64_t key, Sound *sound, ThError *error) {
     const Corpus *noises = &speech->noises;
-    const Utterance *chosen = &noises->utterances[th_random_below(key, 1, noises->count)];
-    double whole = utterance_seconds(noises, chosen), taken = fmin(sound_seconds(sound), whole);
-    Stretch stretch = {chosen->stretch.start + th_random_uniform(key, 2) * (whole - taken), taken};
+    Utterance chosen = corpus_utterance(noises, th_random_below(key, 1, noises->count));
+    AudioSource source = corpus_source(noises, chosen.recording);
+    double whole = utterance_seconds(noises, &chosen), taken = fmin(sound_seconds(sound), whole);
+    Stretch stretch = {chosen.stretch.start + th_random_uniform(key, 2) * (whole - taken), taken};
     const double *range = speech->noise_snr.items;
     Sound noise = {0};
-    ThStatus status =
-        sound_decode(&noise, &noises->recordings[chosen->recording].source, stretch, error);
+    ThStatus status = sound_decode(&noise, &source, stretch, error);
     if (status == TH_OK)
-        status = sound_mix_down(&noise, chosen->channel, error);
+        status = sound_mix_down(&noise, chosen.channel, error);
     if (status == TH_OK)
         status = sound_resample(&noise, sound->rate, 1, error);
     if (status == TH_OK)
@@ -172,21 +175,32 @@ static int64_t *add_tokens(const Speech *speech, int64_t count, ThBatch *sample,
     return tokens && th_batch_add_int(sample, "token_lens", count, error) == TH_OK ? tokens : NULL;
 }
 
-static ThStatus add_fields(const Speech *speech, const Sample *chosen, const Features *features,
-                           ThBatch *sample, ThError *error) {
-    const Utterance *utterance = &speech->corpus.utterances[chosen->utterance];
-    const int32_t *ids = speech->token_ids.ids + chosen->first_token;
+static ThStatus add_encoded(const Speech *speech, const Utterance *utterance, Tokens encoded,
+                            const Features *features, ThBatch *sample, ThError *error) {
     if (reported_frames(speech, features->length) <
-        selection_frames_needed(speech, ids, chosen->token_count))
+        selection_frames_needed(speech, encoded.ids, encoded.count))
         return th_refuse(error, "%s: the audio is too short for its transcript", utterance->name);
     TH_TRY(add_features(speech, features, sample, error));
-    int64_t *tokens = add_tokens(speech, chosen->token_count, sample, error);
+    int64_t *tokens = add_tokens(speech, encoded.count, sample, error);
     if (!tokens)
         return TH_FAILED;
-    for (int64_t i = 0; i < chosen->token_count; i++)
-        tokens[i] = ids[i];
+    for (int64_t i = 0; i < encoded.count; i++)
+        tokens[i] = encoded.ids[i];
     TH_TRY(th_batch_add_text(sample, "text", utterance->text ? utterance->text : "", error));
     return th_batch_add_text(sample, "name", utterance->name, error);
+}
+
+static ThStatus add_fields(const Speech *speech, const Sample *chosen, const Features *features,
+                           ThBatch *sample, ThError *error) {
+    Utterance utterance = corpus_utterance(&speech->corpus, chosen->utterance);
+    Tokens encoded = {0};
+    ThStatus status = chosen->token_count > 0
+                          ? vocabulary_encode(&speech->table, utterance.text, &encoded, error)
+                          : TH_OK;
+    if (status == TH_OK)
+        status = add_encoded(speech, &utterance, encoded, features, sample, error);
+    free(encoded.ids);
+    return status;
 }
 
 ThStatus reading_read(const void *self, const ThSampleRequest *request, ThBatch *sample,
@@ -213,7 +227,7 @@ ThStatus reading_read(const void *self, const ThSampleRequest *request, ThBatch 
 void reading_describe(const void *self, int64_t index, ThSampleInfo *info) {
     const Speech *speech = self;
     const Sample *sample = &speech->samples[index];
-    info->origin = speech->corpus.utterances[sample->utterance].recording;
+    info->origin = sample->recording;
     info->seconds = speech->typical_seconds;
     if (sample->length == 0)
         return;

@@ -22,8 +22,9 @@ static const char *const reasons[VERDICTS] = {
 typedef struct Tally {
     int64_t counts[VERDICTS];
     const char *examples[VERDICTS];
-    int64_t unknown_tokens;
+    int64_t tokens, unknown_tokens;
     const char *first_unknown;
+    Tokens latest; /* of the utterance being judged */
 } Tally;
 
 int64_t selection_frames_needed(const Speech *speech, const int32_t *ids, int64_t count) {
@@ -33,20 +34,23 @@ int64_t selection_frames_needed(const Speech *speech, const int32_t *ids, int64_
     return speech->lost_frames + speech->subsampling * outputs;
 }
 
-static Sample at_speed(const Speech *speech, Sample sample, double speed) {
-    const Utterance *utterance = &speech->corpus.utterances[sample.utterance];
-    sample.speed = speed * utterance->speed;
-    sample.length = llround(utterance_seconds(&speech->corpus, utterance) *
-                            (double)speech->sample_rate / sample.speed);
+double selection_speed(const Speech *speech, const Sample *sample, const Utterance *utterance) {
+    return (sample->speed == OWN_SPEED ? 1 : speech->speeds.items[sample->speed]) *
+           utterance->speed;
+}
+
+static Sample at_speed(const Speech *speech, const Utterance *utterance, Sample sample,
+                       int32_t speed) {
+    sample.speed = speed;
+    sample.length =
+        llround(utterance_seconds(&speech->corpus, utterance) * (double)speech->sample_rate /
+                selection_speed(speech, &sample, utterance));
     return sample;
 }
 
 /* What cannot be read stays, so that it is reported as a bad sample. */
-static bool is_too_short(const Speech *speech, Sample sample) {
-    return sample.length > 0 &&
-           fbank_frame_count(&speech->fbank, sample.length) <
-               selection_frames_needed(speech, speech->token_ids.ids + sample.first_token,
-                                       sample.token_count);
+static bool is_too_short(const Speech *speech, Sample sample, int64_t frames_needed) {
+    return sample.length > 0 && fbank_frame_count(&speech->fbank, sample.length) < frames_needed;
 }
 
 static ThStatus add_sample(Speech *speech, Sample sample, ThError *error) {
@@ -62,20 +66,20 @@ static void note(Tally *tally, Verdict verdict, const Utterance *utterance) {
 }
 
 /* Alike for training and validation, so that a held-out fraction is the same on both sides. */
-static ThStatus judge(Speech *speech, Sample *sample, Tally *tally, Verdict *verdict,
-                      ThError *error) {
-    const Utterance *utterance = &speech->corpus.utterances[sample->utterance];
-    Tokens *all = &speech->token_ids;
+static ThStatus judge(const Speech *speech, const Utterance *utterance, Sample *sample,
+                      Tally *tally, Verdict *verdict, ThError *error) {
+    Tokens *tokens = &tally->latest;
     *verdict = NO_TRANSCRIPT;
     if (!utterance->text)
         return TH_OK;
-    sample->first_token = all->count;
+    tokens->count = 0;
     TH_TRY(th_within(utterance->name,
-                     vocabulary_encode(&speech->table, utterance->text, all, error), error));
-    sample->token_count = all->count - sample->first_token;
+                     vocabulary_encode(&speech->table, utterance->text, tokens, error), error));
+    sample->token_count = (int32_t)tokens->count;
+    tally->tokens += tokens->count;
     int64_t unknown = 0;
-    for (int64_t i = sample->first_token; i < all->count; i++)
-        unknown += all->ids[i] == speech->table.unknown;
+    for (int64_t i = 0; i < tokens->count; i++)
+        unknown += tokens->ids[i] == speech->table.unknown;
     if (unknown > 0 && tally->unknown_tokens == 0)
         tally->first_unknown = utterance->text;
     tally->unknown_tokens += unknown;
@@ -85,24 +89,30 @@ static ThStatus judge(Speech *speech, Sample *sample, Tally *tally, Verdict *ver
     else if (seconds > 0 && (seconds < speech->min_seconds || seconds > speech->max_seconds))
         *verdict = OUT_OF_RANGE;
     else
-        *verdict = is_too_short(speech, *sample) ? TOO_SHORT : KEPT;
+        *verdict = KEPT;
     return TH_OK;
 }
 
-static ThStatus take(Speech *speech, ThPurpose purpose, int64_t number, Tally *tally,
+static ThStatus take(Speech *speech, ThPurpose purpose, int32_t number, Tally *tally,
                      ThError *error) {
-    const Utterance *utterance = &speech->corpus.utterances[number];
-    Sample plain = at_speed(speech, (Sample){number}, 1);
+    const Utterance unpacked = corpus_utterance(&speech->corpus, number), *utterance = &unpacked;
+    Sample plain =
+        at_speed(speech, utterance, (Sample){0, number, (int32_t)utterance->recording}, OWN_SPEED);
     Verdict verdict = KEPT;
-    if (purpose != TH_FOR_PREDICTION)
-        TH_TRY(judge(speech, &plain, tally, &verdict, error));
+    int64_t needed = 0;
+    if (purpose != TH_FOR_PREDICTION) {
+        TH_TRY(judge(speech, utterance, &plain, tally, &verdict, error));
+        needed = selection_frames_needed(speech, tally->latest.ids, plain.token_count);
+    }
+    if (verdict == KEPT && is_too_short(speech, plain, needed))
+        verdict = TOO_SHORT;
     note(tally, verdict, utterance);
     if (verdict != KEPT)
         return TH_OK;
     int64_t before = speech->count;
-    for (int64_t i = 0; purpose == TH_FOR_TRAINING && i < speech->speeds.count; i++) {
-        Sample sample = at_speed(speech, plain, speech->speeds.items[i]);
-        if (is_too_short(speech, sample))
+    for (int32_t i = 0; purpose == TH_FOR_TRAINING && i < speech->speeds.count; i++) {
+        Sample sample = at_speed(speech, utterance, plain, i);
+        if (is_too_short(speech, sample, needed))
             note(tally, TOO_SHORT_AT_SPEED, utterance);
         else
             TH_TRY(add_sample(speech, sample, error));
@@ -114,7 +124,7 @@ static ThStatus report(const Speech *speech, const ThHost *host, const Tally *ta
                        ThError *error) {
     const char *path = speech->source.path;
     /* With pieces, an unknown word is two tokens: the mark of its start, and the unknown. */
-    if (host->purpose == TH_FOR_TRAINING && 3 * tally->unknown_tokens > speech->token_ids.count)
+    if (host->purpose == TH_FOR_TRAINING && 3 * tally->unknown_tokens > tally->tokens)
         return th_refuse(error,
                          "%s: the vocabulary cannot spell much of the transcripts, such as "
                          "\"%.80s\"; check it, and letter_case",
@@ -135,19 +145,19 @@ static ThStatus report(const Speech *speech, const ThHost *host, const Tally *ta
                              ? "; give a manifest with \"text\", or put a.txt beside a.wav"
                              : "");
     if (tally->unknown_tokens > 0 && speech->table.unknown)
-        th_message(host, TH_WARNING,
-                   "%s: %lld of %lld tokens are " UNKNOWN_SYMBOL ", as in \"%.80s\"", path,
-                   (long long)tally->unknown_tokens, (long long)speech->token_ids.count,
-                   tally->first_unknown);
+        th_message(
+            host, TH_WARNING, "%s: %lld of %lld tokens are " UNKNOWN_SYMBOL ", as in \"%.80s\"",
+            path, (long long)tally->unknown_tokens, (long long)tally->tokens, tally->first_unknown);
     return TH_OK;
 }
 
 ThStatus selection_make(Speech *speech, const ThHost *host, ThError *error) {
     Tally tally = {0};
-    if (!th_grow(&speech->token_ids.ids, 0, &speech->token_ids.capacity, sizeof(int32_t)))
-        return th_out_of_memory(error);
-    for (int64_t i = 0; i < speech->corpus.count; i++)
-        TH_TRY(take(speech, host->purpose, i, &tally, error));
+    ThStatus status = TH_OK;
+    for (int32_t i = 0; status == TH_OK && i < speech->corpus.count; i++)
+        status = take(speech, host->purpose, i, &tally, error);
+    free(tally.latest.ids);
+    TH_TRY(status);
     int64_t total = 0, readable = 0;
     for (int64_t i = 0; i < speech->count; i++) {
         total += speech->samples[i].length;

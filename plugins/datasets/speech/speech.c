@@ -107,7 +107,6 @@ static void stop(void *self) {
     Speech *speech = self;
     reading_stop(speech);
     free(speech->samples);
-    free(speech->token_ids.ids);
     vocabulary_free(&speech->table);
     corpus_free(&speech->corpus);
     fbank_free(&speech->fbank);

@@ -11,12 +11,14 @@
 
 enum { USUAL_SAMPLE_RATE = 16000, USUAL_MEL_BINS = 80 };
 
+enum { OWN_SPEED = -1 };
+
 /* An utterance at one speed. */
 typedef struct Sample {
-    int64_t utterance;
-    double speed;
     int64_t length; /* in audio samples at the dataset's rate; 0 if it cannot be read */
-    int64_t first_token, token_count;
+    int32_t utterance, recording;
+    int32_t speed;       /* its place in `speeds`, or OWN_SPEED */
+    int32_t token_count; /* the tokens themselves would take more room than all else */
 } Sample;
 
 typedef struct Features {
@@ -49,7 +51,6 @@ typedef struct Speech {
     Corpus corpus, noises;
     CorpusOptions noise_source;
     Vocabulary table;
-    Tokens token_ids; /* of all transcripts */
     Fbank fbank;
     Sample *samples;
     int64_t count, capacity;
@@ -68,6 +69,7 @@ ThStatus transcripts_normalise(Speech *speech, ThError *error);
 
 /* Makes samples of the utterances that serve the host's purpose, and tells of the rest. */
 ThStatus selection_make(Speech *speech, const ThHost *host, ThError *error);
+double selection_speed(const Speech *speech, const Sample *sample, const Utterance *utterance);
 /* The fewest frames from which the model gets an output for each token, and a blank between equal
  * ones. */
 int64_t selection_frames_needed(const Speech *speech, const int32_t *ids, int64_t count);

@@ -3,16 +3,16 @@
 
 ThStatus transcripts_normalise(Speech *speech, ThError *error) {
     Corpus *corpus = &speech->corpus;
-    for (Utterance *each = corpus->utterances; each < corpus->utterances + corpus->count; each++) {
+    for (int64_t i = 0; i < corpus->count; i++) {
+        Utterance each = corpus_utterance(corpus, i);
         char *normal;
-        if (!each->text)
+        if (!each.text)
             continue;
-        TH_TRY(th_within(
-            each->name, transcript_normalise(each->text, speech->spelling, &normal, error), error));
-        if (!strcmp(normal, each->text))
-            free(normal);
-        else if (!(each->text = corpus_keep(corpus, normal)))
-            return th_out_of_memory(error);
+        TH_TRY(th_within(each.name,
+                         transcript_normalise(each.text, speech->spelling, &normal, error), error));
+        ThStatus status = corpus_replace_text(corpus, i, normal, error);
+        free(normal);
+        TH_TRY(status);
     }
     return TH_OK;
 }
@@ -28,7 +28,7 @@ static ThStatus build_from_data(Speech *speech, const ThHost *host, ThError *err
     if (!texts)
         return th_out_of_memory(error);
     for (int64_t i = 0; i < corpus->count; i++)
-        texts[i] = corpus->utterances[i].text;
+        texts[i] = corpus_utterance(corpus, i).text;
     ThStatus status = vocabulary_build(&speech->table, texts, corpus->count, error);
     free((void *)texts);
     return status;

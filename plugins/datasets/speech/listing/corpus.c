@@ -8,29 +8,9 @@ const char *const audio_endings[] = {".wav", ".flac", ".mp3", ".opus", ".ogg", "
                                      ".au",  ".caf",  ".mka", NULL};
 
 char *corpus_keep(Corpus *corpus, char *text) {
-    if (text &&
-        th_grow((void *)&corpus->texts, corpus->text_count, &corpus->text_capacity, sizeof text))
-        return corpus->texts[corpus->text_count++] = text;
+    char *copy = text ? th_pool_copy(&corpus->pool, text, strlen(text)) : NULL;
     free(text);
-    return NULL;
-}
-
-static bool keep_copy(Corpus *corpus, const char **text) {
-    return !*text || (*text = corpus_keep(corpus, strdup(*text)));
-}
-
-ThStatus corpus_add_recording(Corpus *corpus, AudioSource source, int64_t *number, ThError *error) {
-    *number = corpus->recording_count;
-    const char *last = *number ? corpus->recordings[*number - 1].source.location.path : "";
-    bool shares_path = !strcmp(last, source.location.path);
-    if (shares_path)
-        source.location.path = last;
-    if ((!shares_path && !keep_copy(corpus, &source.location.path)) ||
-        !keep_copy(corpus, &source.location.member) || !keep_copy(corpus, &source.command) ||
-        !th_grow(&corpus->recordings, *number, &corpus->recording_capacity, sizeof(Recording)))
-        return th_out_of_memory(error);
-    corpus->recordings[corpus->recording_count++] = (Recording){source};
-    return TH_OK;
+    return copy;
 }
 
 /* By the utterance's name, or by that of the file or tar which holds it. */
@@ -47,15 +27,11 @@ ThStatus corpus_add(Corpus *corpus, Utterance utterance, ThError *error) {
     if (utterance.recording == NO_RECORDING)
         return TH_OK;
     ThStrings include = corpus->options->include, exclude = corpus->options->exclude;
-    const char *path = corpus->recordings[utterance.recording].source.location.path;
+    const char *path = corpus_source(corpus, utterance.recording).location.path;
     if ((include.count > 0 && !matches(include, utterance.name, path)) ||
         matches(exclude, utterance.name, path))
         return TH_OK;
-    if (!keep_copy(corpus, &utterance.name) || !keep_copy(corpus, &utterance.text) ||
-        !th_grow(&corpus->utterances, corpus->count, &corpus->capacity, sizeof utterance))
-        return th_out_of_memory(error);
-    corpus->utterances[corpus->count++] = utterance;
-    return TH_OK;
+    return corpus_pack(corpus, &utterance, error);
 }
 
 static ThStatus read_kaldi_or_folder(Corpus *corpus, const char *folder, ThError *error) {
@@ -88,11 +64,8 @@ static ThStatus read_path(Corpus *corpus, const char *path, ThError *error) {
 
 ThStatus corpus_read(Corpus *corpus, ThError *error) {
     const CorpusOptions *options = corpus->options;
-    if (!(corpus->recording_numbers = json_object()))
-        return th_out_of_memory(error);
     ThStatus status = read_path(corpus, options->path, error);
-    json_decref(corpus->recording_numbers);
-    corpus->recording_numbers = NULL;
+    th_map_free(&corpus->recording_numbers);
     TH_TRY(status);
     if (corpus->missing > MOST_NAMED)
         th_message(corpus->host, TH_WARNING, "%s: %lld files in all do not exist, and are left out",
@@ -107,10 +80,8 @@ ThStatus corpus_read(Corpus *corpus, ThError *error) {
 }
 
 void corpus_free(Corpus *corpus) {
-    for (int64_t i = 0; i < corpus->text_count; i++)
-        free(corpus->texts[i]);
-    free((void *)corpus->texts);
+    th_pool_free(&corpus->pool);
     free(corpus->recordings);
-    free(corpus->utterances);
+    free((void *)corpus->utterances);
     *corpus = (Corpus){0};
 }

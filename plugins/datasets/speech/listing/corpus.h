@@ -5,6 +5,7 @@
 #include <jansson.h>
 
 #include <trainhost/endings.h>
+#include <trainhost/pool.h>
 #include <trainhost/text.h>
 
 #include "../audio/sound.h"
@@ -12,6 +13,7 @@
 /* By how much a listed stretch may pass the end of its recording, as in Kaldi. */
 #define OVERSHOOT_SECONDS 0.5
 #define MOST_SECONDS 1e7
+#define MOST_ITEMS INT32_MAX
 enum { MOST_NAMED = 5 }; /* warnings of one kind, before they are only counted */
 
 extern const char *const audio_endings[];
@@ -23,10 +25,11 @@ typedef struct CorpusOptions {
 } CorpusOptions;
 
 typedef struct Recording {
-    AudioSource source;
-    const char *listed; /* its path as the manifest has it */
-    double seconds;     /* 0 until it is known, and if it cannot be read */
-    int64_t rate;       /* 0 unless it was measured */
+    double seconds; /* 0 until it is known, and if it cannot be read */
+    int32_t rate;   /* 0 unless it was measured */
+    /* For corpus_source and corpus_listed. */
+    uint16_t kind, listed_at;
+    const char *packed;
 } Recording;
 
 typedef struct Utterance {
@@ -48,19 +51,24 @@ typedef struct Corpus {
     const CorpusOptions *options;
     Recording *recordings;
     int64_t recording_count, recording_capacity;
-    Utterance *utterances;
+    char **utterances; /* for corpus_utterance */
     int64_t count, capacity;
-    char **texts;
-    int64_t text_count, text_capacity;
+    ThPool pool;
     /* While it is being read. */
-    json_t *recording_numbers; /* by their listed paths */
-    const char *base;          /* the folder that the last listed path was found from */
+    ThMap recording_numbers; /* by their listed paths */
+    const char *base;        /* the folder that the last listed path was found from */
     int64_t missing;
 } Corpus;
 
 /* Reads `options->path`, and opens no audio. Free the corpus also after a failure. */
 ThStatus corpus_read(Corpus *corpus, ThError *error);
 void corpus_free(Corpus *corpus);
+Utterance corpus_utterance(const Corpus *corpus, int64_t number);
+/* Of a recording: where its audio lies, and its path, command or member as that was listed. */
+AudioSource corpus_source(const Corpus *corpus, int64_t number);
+const char *corpus_listed(const Corpus *corpus, int64_t number);
+/* Of an utterance that has a transcript. Copies the text. */
+ThStatus corpus_replace_text(Corpus *corpus, int64_t number, const char *text, ThError *error);
 /* Finds the lengths that are not known. An unreadable recording is reported when it is read. */
 ThStatus corpus_measure(Corpus *corpus, ThError *error);
 /* Of the stretch that is read, before any change of speed; 0 if the recording cannot be read. */
@@ -70,12 +78,15 @@ double utterance_seconds(const Corpus *corpus, const Utterance *utterance);
 
 #define NO_RECORDING (-1)
 
-/* Takes over a string from malloc and returns it. NULL if it was NULL or cannot be kept. */
+/* Frees a string from malloc and returns a copy. NULL if it was NULL or cannot be kept. */
 char *corpus_keep(Corpus *corpus, char *text);
-/* Copies the strings of the source. */
-ThStatus corpus_add_recording(Corpus *corpus, AudioSource source, int64_t *number, ThError *error);
+/* Copies the strings. `listed` is NULL for a tar's member. */
+ThStatus corpus_add_recording(Corpus *corpus, AudioSource source, const char *listed,
+                              int64_t *number, ThError *error);
 /* Copies its strings. Passes over one without a recording, or that `include` or `exclude` bar. */
 ThStatus corpus_add(Corpus *corpus, Utterance utterance, ThError *error);
+/* The same, whatever it is. */
+ThStatus corpus_pack(Corpus *corpus, const Utterance *utterance, ThError *error);
 
 /* A place in a text file, and the corpus that it is read into. */
 typedef struct Line {
@@ -106,9 +117,9 @@ ThStatus folder_add_file(Corpus *corpus, const char *path, size_t name_at, ThErr
 ThStatus tar_read(Corpus *corpus, const char *path, ThError *error);
 ThStatus kaldi_read(Corpus *corpus, const char *folder, ThError *error);
 ThStatus manifest_read(Corpus *corpus, const char *path, ThError *error);
-bool is_lhotse_item(const json_t *object);
-ThStatus lhotse_add_cut(const Line *line, const json_t *cut, ThError *error);
+bool is_lhotse_item(const ThJson *object);
+ThStatus lhotse_add_cut(const Line *line, const ThJson *cut, ThError *error);
 /* The transcript of a manifest's line or of a tar's .json member; NULL if it has none. */
-ThStatus manifest_find_text(json_t *object, const char **text, ThError *error);
+ThStatus manifest_find_text(const ThJson *object, const char **text, ThError *error);
 
 #endif

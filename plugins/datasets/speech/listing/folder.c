@@ -38,8 +38,8 @@ static ThStatus add_file(Corpus *corpus, const char *path, size_t name_at, const
     if (!text)
         TH_TRY(read_beside(corpus->host, path, &beside, error));
     Utterance utterance = UTTERANCE(path + name_at, beside ? th_trim(beside) : text);
-    ThStatus status =
-        corpus_add_recording(corpus, (AudioSource){{path}}, &utterance.recording, error);
+    ThStatus status = corpus_add_recording(corpus, (AudioSource){{path}}, path + name_at,
+                                           &utterance.recording, error);
     if (status == TH_OK)
         status = corpus_add(corpus, utterance, error);
     corpus->host->free_text(corpus->host, beside);

@@ -6,30 +6,33 @@
 typedef struct Kaldi {
     Corpus *corpus;
     const char *folder;
-    json_t *recordings; /* their numbers, by their ids */
-    json_t *texts;      /* by utterance id, until they are used */
-    json_t *segments;   /* the ids so far */
+    ThMap recordings; /* their numbers, by their ids */
+    ThMap texts;      /* whether each is used, by utterance id; the text follows that in memory */
+    ThMap segments;   /* the ids so far */
+    ThPool pool;
 } Kaldi;
 
-/* Takes over the value. */
-static ThStatus enter(json_t *table, const char *id, json_t *value, ThError *error) {
-    if (json_object_get(table, id)) {
-        json_decref(value);
+static ThStatus enter(Kaldi *kaldi, ThMap *table, const char *id, const char *text, int64_t value,
+                      ThError *error) {
+    if (th_map_find(table, id))
         return th_refuse(error, "\"%s\" is listed twice", id);
-    }
-    return json_object_set_new_nocheck(table, id, value) ? th_out_of_memory(error) : TH_OK;
+    char *key = th_pool_take(&kaldi->pool, strlen(id) + strlen(text) + 2);
+    if (key)
+        stpcpy(stpcpy(key, id) + 1, text);
+    return key && th_map_add(table, key, value) ? TH_OK : th_out_of_memory(error);
 }
 
 static ThStatus find_recording(const Kaldi *kaldi, const char *id, int64_t *number,
                                ThError *error) {
-    const json_t *known = json_object_get(kaldi->recordings, id);
-    *number = json_integer_value(known);
+    const ThMapItem *known = th_map_find(&kaldi->recordings, id);
+    *number = known ? known->value : NO_RECORDING;
     return known ? TH_OK : th_refuse(error, "wav.scp has no recording \"%s\"", id);
 }
 
 static ThStatus add_text(const Line *line, char *text, ThError *error) {
+    Kaldi *kaldi = line->context;
     const char *id = line_take_word(&text);
-    return enter(((Kaldi *)line->context)->texts, id, json_string_nocheck(text), error);
+    return enter(kaldi, &kaldi->texts, id, text, false, error);
 }
 
 static ThStatus add_recording(const Line *line, char *text, ThError *error) {
@@ -45,7 +48,8 @@ static ThStatus add_recording(const Line *line, char *text, ThError *error) {
         return th_refuse(error, "audio within an .ark is not read; write it out with wav-copy");
     int64_t number;
     TH_TRY(line_find_recording(line, th_trim(text + is_quoted), is_command, &number, error));
-    return enter(((Kaldi *)line->context)->recordings, id, json_integer(number), error);
+    Kaldi *kaldi = line->context;
+    return enter(kaldi, &kaldi->recordings, id, "", number, error);
 }
 
 static ThStatus add_duration(const Line *line, char *text, ThError *error) {
@@ -60,10 +64,12 @@ static ThStatus add_duration(const Line *line, char *text, ThError *error) {
 }
 
 static ThStatus add_utterance(Kaldi *kaldi, Utterance utterance, ThError *error) {
-    utterance.text = json_string_value(json_object_get(kaldi->texts, utterance.name));
-    TH_TRY(corpus_add(kaldi->corpus, utterance, error));
-    json_object_del(kaldi->texts, utterance.name);
-    return TH_OK;
+    ThMapItem *transcript = th_map_find(&kaldi->texts, utterance.name);
+    if (transcript) {
+        utterance.text = strchr(transcript->key, '\0') + 1;
+        transcript->value = true;
+    }
+    return corpus_add(kaldi->corpus, utterance, error);
 }
 
 static ThStatus add_segment(const Line *line, char *text, ThError *error) {
@@ -81,7 +87,7 @@ static ThStatus add_segment(const Line *line, char *text, ThError *error) {
     utterance.stretch = (Stretch){start, end == -1 ? TO_THE_END : end - start};
     utterance.channel = (int64_t)channel;
     TH_TRY(find_recording(kaldi, recording, &utterance.recording, error));
-    TH_TRY(enter(kaldi->segments, utterance.name, json_null(), error));
+    TH_TRY(enter(kaldi, &kaldi->segments, utterance.name, "", 0, error));
     return add_utterance(kaldi, utterance, error);
 }
 
@@ -98,33 +104,41 @@ static ThStatus read_table(Kaldi *kaldi, const char *name, LineVisitor visit, bo
     return lines_visit((Line){kaldi->corpus, path, .context = kaldi}, visit, error);
 }
 
+static void warn_of_unused(const Kaldi *kaldi, const char *table) {
+    int64_t count = 0;
+    const char *first = NULL;
+    for (int64_t i = 0; i < kaldi->texts.count; i++)
+        if (!kaldi->texts.items[i].value && count++ == 0)
+            first = kaldi->texts.items[i].key;
+    if (first)
+        th_message(kaldi->corpus->host, TH_WARNING,
+                   "%s/text: transcripts that have no line in %s are left out: %lld, such as "
+                   "\"%s\"",
+                   kaldi->folder, table, (long long)count, first);
+}
+
 static ThStatus read_tables(Kaldi *kaldi, ThError *error) {
     bool has_segments = false;
     TH_TRY(read_table(kaldi, "wav.scp", add_recording, NULL, error));
+    th_map_free(&kaldi->corpus->recording_numbers);
     TH_TRY(read_table(kaldi, "text", add_text, NULL, error));
     if (kaldi->corpus->options->trust_durations)
         TH_TRY(read_table(kaldi, "reco2dur", add_duration, NULL, error));
     TH_TRY(read_table(kaldi, "segments", add_segment, &has_segments, error));
-    const char *id;
-    json_t *number;
-    json_object_foreach(has_segments ? NULL : kaldi->recordings, id, number) {
-        TH_TRY(add_utterance(kaldi, UTTERANCE(id, NULL, json_integer_value(number)), error));
+    for (int64_t i = 0; !has_segments && i < kaldi->recordings.count; i++) {
+        ThMapItem item = kaldi->recordings.items[i];
+        TH_TRY(add_utterance(kaldi, UTTERANCE(item.key, NULL, item.value), error));
     }
-    if (json_object_size(kaldi->texts) > 0)
-        th_message(kaldi->corpus->host, TH_WARNING,
-                   "%s/text: transcripts that have no line in %s are left out: %zu, such as \"%s\"",
-                   kaldi->folder, has_segments ? "segments" : "wav.scp",
-                   json_object_size(kaldi->texts),
-                   json_object_iter_key(json_object_iter(kaldi->texts)));
+    warn_of_unused(kaldi, has_segments ? "segments" : "wav.scp");
     return TH_OK;
 }
 
 ThStatus kaldi_read(Corpus *corpus, const char *folder, ThError *error) {
-    Kaldi kaldi = {corpus, folder, json_object(), json_object(), json_object()};
-    ThStatus status = kaldi.recordings && kaldi.texts && kaldi.segments ? read_tables(&kaldi, error)
-                                                                        : th_out_of_memory(error);
-    json_decref(kaldi.recordings);
-    json_decref(kaldi.texts);
-    json_decref(kaldi.segments);
+    Kaldi kaldi = {corpus, folder};
+    ThStatus status = read_tables(&kaldi, error);
+    th_map_free(&kaldi.recordings);
+    th_map_free(&kaldi.texts);
+    th_map_free(&kaldi.segments);
+    th_pool_free(&kaldi.pool);
     return status;
 }

@@ -3,27 +3,31 @@
 
 #define SUPERVISION_SLACK 0.05 /* seconds that one may stick out of its cut */
 
-static const char *string_at(const json_t *object, const char *key) {
-    const char *text = json_string_value(json_object_get(object, key));
+static const char *string_at(const ThJson *object, const char *key) {
+    const char *text = th_json_text(th_json_member(object, key));
     return text ? text : "";
 }
 
-static double number_at(const json_t *object, const char *key) {
-    const json_t *value = json_object_get(object, key);
-    return json_is_number(value) ? json_number_value(value) : (double)NAN;
+static double number_at(const ThJson *object, const char *key) {
+    const ThJson *value = th_json_member(object, key);
+    return th_json_is(value, TH_JSON_NUMBER) ? value->number : (double)NAN;
 }
 
-bool is_lhotse_item(const json_t *object) {
-    return th_ends_in(string_at(object, "type"), "Cut") || json_object_get(object, "sources") ||
-           json_object_get(object, "supervisions");
+/* The first item of a list; NULL if it has none. */
+static const ThJson *first_at(const ThJson *object, const char *key) {
+    return th_json_first(th_json_member(object, key), TH_JSON_ARRAY);
 }
 
-static ThStatus read_transforms(const json_t *recording, Utterance *utterance, ThError *error) {
-    size_t i;
-    const json_t *transform;
-    json_array_foreach(json_object_get(recording, "transforms"), i, transform) {
+bool is_lhotse_item(const ThJson *object) {
+    return th_ends_in(string_at(object, "type"), "Cut") || th_json_member(object, "sources") ||
+           th_json_member(object, "supervisions");
+}
+
+static ThStatus read_transforms(const ThJson *recording, Utterance *utterance, ThError *error) {
+    for (const ThJson *transform = first_at(recording, "transforms"); transform;
+         transform = transform->next) {
         const char *name = string_at(transform, "name");
-        double factor = number_at(json_object_get(transform, "kwargs"), "factor");
+        double factor = number_at(th_json_member(transform, "kwargs"), "factor");
         if (!strcmp(name, "Speed"))
             utterance->speed *= factor;
         else if (!strcmp(name, "Volume"))
@@ -39,34 +43,43 @@ static ThStatus read_transforms(const json_t *recording, Utterance *utterance, T
                : th_refuse(error, "the factor of a transform is missing or out of range");
 }
 
+static bool is_same_channel(const ThJson *a, const ThJson *b) {
+    return a->kind == TH_JSON_NUMBER && b->kind == TH_JSON_NUMBER && a->number == b->number;
+}
+
+static bool are_same_channels(const ThJson *a, const ThJson *b) {
+    if (!a || a->kind != TH_JSON_ARRAY || b->kind != TH_JSON_ARRAY)
+        return a && is_same_channel(a, b);
+    for (a = a->first, b = b->first; a && b && is_same_channel(a, b); a = a->next)
+        b = b->next;
+    return !a && !b;
+}
+
 /* The source that holds the cut's channels; `within` is their place in it. */
-static const json_t *find_source(const json_t *recording, const json_t *wanted, int64_t *within) {
-    if (json_array_size(wanted) == 1)
-        wanted = json_array_get(wanted, 0);
-    size_t i, place;
-    const json_t *source, *channel;
-    json_array_foreach(json_object_get(recording, "sources"), i, source) {
-        const json_t *channels = json_object_get(source, "channels");
+static const ThJson *find_source(const ThJson *recording, const ThJson *wanted, int64_t *within) {
+    if (th_json_is(wanted, TH_JSON_ARRAY) && wanted->count == 1)
+        wanted = wanted->first;
+    for (const ThJson *source = first_at(recording, "sources"); source; source = source->next) {
         *within = ALL_CHANNELS;
-        if (!wanted || json_equal(channels, wanted))
+        if (!wanted || are_same_channels(th_json_member(source, "channels"), wanted))
             return source;
-        json_array_foreach(channels, place, channel) {
-            *within = (int64_t)place;
-            if (json_equal(channel, wanted))
+        *within = 0;
+        for (const ThJson *channel = first_at(source, "channels"); channel;
+             channel = channel->next, ++*within)
+            if (is_same_channel(channel, wanted))
                 return source;
-        }
     }
     return NULL;
 }
 
-static ThStatus read_audio(const Line *line, const json_t *cut, Utterance *utterance,
+static ThStatus read_audio(const Line *line, const ThJson *cut, Utterance *utterance,
                            ThError *error) {
-    const json_t *recording = json_object_get(cut, "recording");
-    if (!json_is_object(recording))
+    const ThJson *recording = th_json_member(cut, "recording");
+    if (!th_json_is(recording, TH_JSON_OBJECT))
         return th_refuse(error, "the cut has no recording, and stored features are not read");
     TH_TRY(read_transforms(recording, utterance, error));
-    const json_t *source =
-        find_source(recording, json_object_get(cut, "channel"), &utterance->channel);
+    const ThJson *source =
+        find_source(recording, th_json_member(cut, "channel"), &utterance->channel);
     if (!source)
         return th_refuse(error, "a cut must take one channel of a source, or all of one source");
     const char *type = string_at(source, "type");
@@ -105,11 +118,10 @@ static int by_start(const void *left, const void *right) {
 }
 
 /* Leaves `text` NULL if no supervision has one. */
-static ThStatus join_texts(const json_t *cut, Supervision *spoken, char **text, ThError *error) {
-    size_t i, count = 0, bytes = 0;
-    const json_t *item;
-    json_array_foreach(json_object_get(cut, "supervisions"), i, item) {
-        const char *words = json_string_value(json_object_get(item, "text"));
+static ThStatus join_texts(const ThJson *cut, Supervision *spoken, char **text, ThError *error) {
+    size_t count = 0, bytes = 0;
+    for (const ThJson *item = first_at(cut, "supervisions"); item; item = item->next) {
+        const char *words = th_json_text(th_json_member(item, "text"));
         double start = number_at(item, "start"), end = start + number_at(item, "duration");
         if (!words)
             continue;
@@ -117,21 +129,22 @@ static ThStatus join_texts(const json_t *cut, Supervision *spoken, char **text, 
             return th_refuse(error,
                              "a supervision reaches outside its cut, so the audio lacks some "
                              "of its words; use trim_to_supervisions");
-        spoken[count++] = (Supervision){isnan(start) ? 0 : start, i, words};
+        spoken[count] = (Supervision){isnan(start) ? 0 : start, count, words};
+        count++;
         bytes += strlen(words) + 1;
     }
     if (count == 0)
         return TH_OK;
     qsort(spoken, count, sizeof *spoken, by_start);
     char *end = *text = malloc(bytes);
-    for (i = 0; end && i < count; i++)
+    for (size_t i = 0; end && i < count; i++)
         end = stpcpy(stpcpy(end, i ? " " : ""), spoken[i].text);
     return end ? TH_OK : th_out_of_memory(error);
 }
 
-ThStatus lhotse_add_cut(const Line *line, const json_t *cut, ThError *error) {
+ThStatus lhotse_add_cut(const Line *line, const ThJson *cut, ThError *error) {
     const char *type = string_at(cut, "type");
-    if (json_object_get(cut, "sources"))
+    if (th_json_member(cut, "sources"))
         return th_refuse(error, "this is a lhotse recording; give the cuts, which "
                                 "`lhotse cut simple` makes from recordings and supervisions");
     if (!strcmp(type, "MixedCut") || !strcmp(type, "PaddingCut"))
@@ -139,8 +152,9 @@ ThStatus lhotse_add_cut(const Line *line, const json_t *cut, ThError *error) {
     Utterance utterance = UTTERANCE(string_at(cut, "id"));
     TH_TRY(read_audio(line, cut, &utterance, error));
     char *text = NULL;
+    const ThJson *supervisions = th_json_member(cut, "supervisions");
     Supervision *spoken =
-        calloc(json_array_size(json_object_get(cut, "supervisions")) + 1, sizeof *spoken);
+        calloc(supervisions ? (size_t)supervisions->count + 1 : 1, sizeof *spoken);
     ThStatus status = spoken ? join_texts(cut, spoken, &text, error) : th_out_of_memory(error);
     utterance.text = text;
     if (status == TH_OK)

@@ -1,4 +1,5 @@
 /* What the text formats share: their lines, and finding the audio that a line names. */
+#include <limits.h>
 #include <unistd.h>
 #include <utf8proc.h>
 #include <zlib.h>
@@ -7,7 +8,7 @@
 
 #define MOST_FILE_BYTES ((int64_t)4 << 30)
 enum { MOST_EXPANSION = 500, ANY_EXPANSION_BYTES = 1 << 25 };
-enum { MOST_LINE_BYTES = 1 << 24, FOLDERS_ABOVE = 3 };
+enum { MOST_LINE_BYTES = 1 << 24, PACKED_BUFFER_BYTES = 1 << 17, FOLDERS_ABOVE = 3 };
 
 static ThStatus visit_line(Line *line, LineVisitor visit, char *text, ThError *error) {
     line->number++;
@@ -32,6 +33,7 @@ static ThStatus visit_packed(Line *line, LineVisitor visit, ThError *error) {
     gzFile file = gzopen(line->path, "rbe");
     if (!file)
         return th_refuse(error, "cannot read %s: %s", line->path, strerror(errno));
+    gzbuffer(file, PACKED_BUFFER_BYTES);
     char *text = malloc(MOST_LINE_BYTES + 1);
     ThStatus status = text ? TH_OK : th_out_of_memory(error);
     while (status == TH_OK && gzgets(file, text, MOST_LINE_BYTES + 1))
@@ -53,8 +55,11 @@ ThStatus lines_visit(Line start, LineVisitor visit, ThError *error) {
     char *whole;
     TH_TRY(host->read_text(host, start.path, MOST_FILE_BYTES, &whole, error));
     ThStatus status = TH_OK;
-    for (char *cursor = whole, *text; status == TH_OK && (text = th_next_line(&cursor));)
+    for (char *cursor = whole, *kept = whole, *text;
+         status == TH_OK && (text = th_next_line(&cursor));) {
+        host->shed_text(host, &kept, text);
         status = visit_line(&start, visit, text, error);
+    }
     host->free_text(host, whole);
     return status;
 }
@@ -69,37 +74,34 @@ char *line_take_word(char **text) {
 }
 
 bool seconds_parse(const char *text, double *seconds) {
-    char spelling[64], *end;
-    snprintf(spelling, sizeof spelling, "%s", text);
+    char spelling[64] = "", *end;
+    strncat(spelling, text, sizeof spelling - 1);
     spelling[strcspn(spelling, ",")] = strchr(spelling, ',') ? '.' : '\0';
     *seconds = strtod(spelling, &end);
     return end > spelling && !*end && fabs(*seconds) <= MOST_SECONDS;
 }
 
-/* Leaves `found` NULL if there is no such file. */
-static ThStatus try_path(const char *folder, const char *name, char **found, ThError *error) {
-    char *path = name[0] == '/' ? strdup(name) : th_text_format("%s/%s", folder, name);
-    if (!path)
-        return th_out_of_memory(error);
-    if (access(path, F_OK) == 0)
-        *found = path;
-    else
-        free(path);
-    return TH_OK;
+/* Fills `path`, which has PATH_MAX bytes. False if there is no such file. */
+static bool try_path(const char *folder, const char *name, char *path) {
+    if (strlen(folder) + strlen(name) + 2 > PATH_MAX)
+        return false;
+    stpcpy(name[0] == '/' ? path : stpcpy(stpcpy(path, folder), "/"), name);
+    return access(path, F_OK) == 0;
 }
 
-/* Also as other systems write it: with backslashes, and with either form of accents. */
-static ThStatus try_spellings(const char *folder, const char *name, char **found, ThError *error) {
-    TH_TRY(try_path(folder, name, found, error));
-    for (int form = 0; !*found && form < 2; form++) {
+/* Also as other systems write it: with backslashes, and with either form of accents. Leaves `path`
+ * empty if there is no such file. */
+static void try_spellings(const char *folder, const char *name, char *path) {
+    bool is_found = try_path(folder, name, path);
+    for (int form = 0; !is_found && form < 2; form++) {
         char *spelling = (char *)(form ? utf8proc_NFD : utf8proc_NFC)((const uint8_t *)name);
         for (char *backslash = spelling; backslash && (backslash = strchr(backslash, '\\'));)
             *backslash = '/';
-        ThStatus status = spelling ? try_path(folder, spelling, found, error) : TH_OK;
+        is_found = spelling && try_path(folder, spelling, path);
         free(spelling);
-        TH_TRY(status);
     }
-    return TH_OK;
+    if (!is_found)
+        path[0] = '\0';
 }
 
 static const char *own_folder(const Line *line) {
@@ -110,15 +112,17 @@ static const char *own_folder(const Line *line) {
 
 /* Kaldi and lhotse write paths from the recipe's folder, which lies above their files or is the
  * working directory. The first relative path that is found settles the folder for all. */
-static ThStatus search(const Line *line, const char *name, char **found, ThError *error) {
+static ThStatus search(const Line *line, const char *name, char *found, ThError *error) {
     Corpus *corpus = line->corpus;
     if (!corpus->base)
         corpus->base = corpus->options->root;
-    if (corpus->base || name[0] == '/')
-        return try_spellings(corpus->base ? corpus->base : ".", name, found, error);
+    if (corpus->base || name[0] == '/') {
+        try_spellings(corpus->base ? corpus->base : ".", name, found);
+        return TH_OK;
+    }
     const char *folder = own_folder(line);
     for (int level = 0; folder && level <= FOLDERS_ABOVE + 1; level++) {
-        TH_TRY(try_spellings(folder, name, found, error));
+        try_spellings(folder, name, found);
         if (*found) {
             corpus->base = folder;
             if (level > 0)
@@ -137,13 +141,10 @@ static ThStatus add_file(const Line *line, const char *listed, int64_t *number, 
         return th_refuse(error, "the path of the audio is empty");
     if (strstr(listed, "://"))
         return th_refuse(error, "%s is not a local file; download it first", listed);
-    char *path = NULL;
-    TH_TRY(search(line, listed, &path, error));
-    if (path) {
-        ThStatus status = corpus_add_recording(corpus, (AudioSource){{path}}, number, error);
-        free(path);
-        return status;
-    }
+    char path[PATH_MAX];
+    TH_TRY(search(line, listed, path, error));
+    if (path[0])
+        return corpus_add_recording(corpus, (AudioSource){{path}}, listed, number, error);
     if (!corpus->options->skip_missing)
         return th_refuse(error, "%s does not exist; mend the line, or set %sskip_missing", listed,
                          listed[0] == '/' ? "" : "root or ");
@@ -162,21 +163,21 @@ static ThStatus add_command(const Line *line, const char *command, int64_t *numb
                          "the audio comes from a shell command, \"%.200s\"; if you trust every "
                          "command in this file, set dataset.run_commands",
                          command);
-    return corpus_add_recording(
-        line->corpus, (AudioSource){{options->root ? options->root : "."}, command}, number, error);
+    return corpus_add_recording(line->corpus, (AudioSource){.command = command}, command, number,
+                                error);
 }
 
 ThStatus line_find_recording(const Line *line, const char *listed, bool is_command, int64_t *number,
                              ThError *error) {
     Corpus *corpus = line->corpus;
-    const json_t *known = json_object_get(corpus->recording_numbers, listed);
-    *number = json_integer_value(known);
-    if (known)
+    const ThMapItem *known = th_map_find(&corpus->recording_numbers, listed);
+    if (known) {
+        *number = known->value;
         return TH_OK;
+    }
     TH_TRY((is_command ? add_command : add_file)(line, listed, number, error));
-    if (json_object_set_new_nocheck(corpus->recording_numbers, listed, json_integer(*number)) ||
-        (*number != NO_RECORDING &&
-         !(corpus->recordings[*number].listed = corpus_keep(corpus, strdup(listed)))))
-        return th_out_of_memory(error);
-    return TH_OK;
+    const char *key = *number == NO_RECORDING ? th_pool_copy(&corpus->pool, listed, strlen(listed))
+                                              : corpus_listed(corpus, *number);
+    return key && th_map_add(&corpus->recording_numbers, key, *number) ? TH_OK
+                                                                       : th_out_of_memory(error);
 }

@@ -8,38 +8,39 @@ static const char *const text_keys[] = {"text",     "transcript", "transcription
                                         "sentence", "txt",        NULL};
 
 /* The value of the first of the keys that the object has, in any letter case; NULL for null. */
-static json_t *find_value(json_t *object, const char *const *keys) {
-    const char *key;
-    json_t *value;
+static const ThJson *find_value(const ThJson *object, const char *const *keys) {
     for (; *keys; keys++)
-        json_object_foreach(object, key, value) {
-            if (!strcasecmp(key, *keys) && !json_is_null(value))
+        for (const ThJson *value = th_json_first(object, TH_JSON_OBJECT); value;
+             value = value->next)
+            if ((*value->key | 0x20) == **keys && !strcasecmp(value->key, *keys) &&
+                value->kind != TH_JSON_NULL)
                 return value;
-        }
     return NULL;
 }
 
-ThStatus manifest_find_text(json_t *object, const char **text, ThError *error) {
-    const json_t *value = find_value(object, text_keys);
-    *text = json_string_value(value);
+ThStatus manifest_find_text(const ThJson *object, const char **text, ThError *error) {
+    const ThJson *value = find_value(object, text_keys);
+    *text = th_json_text(value);
     return value && !*text ? th_refuse(error, "\"text\" must be a string") : TH_OK;
 }
 
 /* Leaves `seconds` as it is if the key is missing. */
-static ThStatus find_seconds(json_t *object, const char *key, double *seconds, ThError *error) {
-    const json_t *value = find_value(object, (const char *[]){key, NULL});
+static ThStatus find_seconds(const ThJson *object, const char *key, double *seconds,
+                             ThError *error) {
+    const ThJson *value = find_value(object, (const char *[]){key, NULL});
     if (!value)
         return TH_OK;
-    *seconds = json_number_value(value);
-    bool is_number = json_is_string(value) ? seconds_parse(json_string_value(value), seconds)
-                                           : json_is_number(value);
+    *seconds = value->number;
+    bool is_number =
+        value->text ? seconds_parse(value->text, seconds) : value->kind == TH_JSON_NUMBER;
     return is_number && *seconds >= 0 && *seconds <= MOST_SECONDS
                ? TH_OK
                : th_refuse(error, "\"%s\" must be a number of seconds", key);
 }
 
 /* A duration alone only describes the file, and is often rounded. */
-static ThStatus read_times(Corpus *corpus, json_t *object, Utterance *utterance, ThError *error) {
+static ThStatus read_times(Corpus *corpus, const ThJson *object, Utterance *utterance,
+                           ThError *error) {
     double start = NAN, end = NAN, duration = NAN;
     TH_TRY(find_seconds(object, "start", &start, error));
     TH_TRY(find_seconds(object, "offset", &start, error));
@@ -61,18 +62,22 @@ static ThStatus read_times(Corpus *corpus, json_t *object, Utterance *utterance,
     return TH_OK;
 }
 
-static ThStatus add_object(const Line *line, json_t *object, ThError *error) {
-    json_t *audio = find_value(object, path_keys);
+static ThStatus add_object(const Line *line, const ThJson *object, ThError *error) {
+    const ThJson *audio = find_value(object, path_keys);
     const char *path =
-        json_string_value(json_is_object(audio) ? json_object_get(audio, "path") : audio);
+        th_json_text(th_json_is(audio, TH_JSON_OBJECT) ? th_json_member(audio, "path") : audio);
     if (!path)
         return th_refuse(error, "expected an object whose \"audio\" is the path of a file");
-    const char *name = json_string_value(find_value(object, (const char *[]){"id", "key", NULL}));
+    const char *name = th_json_text(find_value(object, (const char *[]){"id", "key", NULL}));
     Utterance utterance = UTTERANCE(name ? name : path);
     TH_TRY(manifest_find_text(object, &utterance.text, error));
     TH_TRY(line_find_recording(line, path, false, &utterance.recording, error));
     TH_TRY(read_times(line->corpus, object, &utterance, error));
     return corpus_add(line->corpus, utterance, error);
+}
+
+static ThStatus add_item(void *line, const ThJson *object, ThError *error) {
+    return (is_lhotse_item(object) ? lhotse_add_cut : add_object)(line, object, error);
 }
 
 static ThStatus add_line(const Line *line, char *text, ThError *error) {
@@ -81,14 +86,8 @@ static ThStatus add_line(const Line *line, char *text, ThError *error) {
     if (text[0] != '{')
         return th_refuse(error, "expected one JSON object a line, such as {\"audio\": \"a.wav\", "
                                 "\"text\": \"hello\"}");
-    json_error_t problem;
-    json_t *object = json_loads(text, JSON_REJECT_DUPLICATES, &problem);
-    if (!object)
-        return th_refuse(error, "%s; each line must be one whole JSON object", problem.text);
-    ThStatus status = is_lhotse_item(object) ? lhotse_add_cut(line, object, error)
-                                             : add_object(line, object, error);
-    json_decref(object);
-    return status;
+    const ThHost *host = line->corpus->host;
+    return host->visit_json(host, text, add_item, (void *)line, error);
 }
 
 ThStatus manifest_read(Corpus *corpus, const char *path, ThError *error) {

@@ -25,10 +25,11 @@ static bool measure_next(Survey *survey) {
     Recording *recording = &survey->corpus->recordings[number];
     Sound sound;
     ThError error;
-    ThStatus status = sound_measure(&sound, &recording->source, &error);
+    AudioSource source = corpus_source(survey->corpus, number);
+    ThStatus status = sound_measure(&sound, &source, &error);
     if (status == TH_OK) {
         recording->seconds = fmin(sound_seconds(&sound), MOST_SECONDS);
-        recording->rate = sound.rate;
+        recording->rate = (int32_t)sound.rate;
     } else if (status == TH_FAILED && !atomic_flag_test_and_set(&survey->has_failed)) {
         survey->failure = error;
     }
@@ -46,10 +47,13 @@ ThStatus corpus_measure(Corpus *corpus, ThError *error) {
                      ATOMIC_FLAG_INIT};
     if (!survey.is_wanted)
         return th_out_of_memory(error);
+    bool wants_any = false;
     for (int64_t i = 0; i < corpus->count; i++) {
-        int64_t number = corpus->utterances[i].recording;
+        int64_t number = corpus_utterance(corpus, i).recording;
         survey.is_wanted[number] = corpus->recordings[number].seconds == 0;
+        wants_any |= survey.is_wanted[number];
     }
+    survey.next = wants_any ? 0 : corpus->recording_count;
     pthread_t helpers[MOST_THREADS];
     int64_t started = 0, wanted = th_min_int(corpus->host->threads, corpus->count) - 1;
     while (started < th_min_int(wanted, MOST_THREADS) &&

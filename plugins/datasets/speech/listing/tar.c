@@ -15,24 +15,31 @@ static ThStatus note_text(Tar *tar, const char *name, const char *text, ThError 
                                                                          : TH_OK;
 }
 
+typedef struct Notes {
+    Tar *tar;
+    const char *name;
+} Notes;
+
+static ThStatus take_text(void *context, const ThJson *object, ThError *error) {
+    const Notes *notes = context;
+    const char *text;
+    TH_TRY(manifest_find_text(object, &text, error));
+    return text ? note_text(notes->tar, notes->name, text, error) : TH_OK;
+}
+
 /* A .txt takes the place of this, as it comes later in the walk. */
 static ThStatus note_json(Tar *tar, const char *name, const char *content, ThError *error) {
-    json_error_t problem;
-    json_t *object = json_loads(content, JSON_DECODE_ANY, &problem);
-    const char *text = NULL;
-    ThStatus status =
-        object ? manifest_find_text(object, &text, error) : th_refuse(error, "%s", problem.text);
-    if (th_within(name, status, error) == TH_OK && text)
-        status = note_text(tar, name, text, error);
-    json_decref(object);
-    return status;
+    const ThHost *host = tar->corpus->host;
+    return th_within(name, host->visit_json(host, content, take_text, &(Notes){tar, name}, error),
+                     error);
 }
 
 static ThStatus add_member(void *context, const ThLocation *member, ThError *error) {
     Tar *tar = context;
     const char *name = member->member;
     if (th_has_ending(audio_endings, name))
-        return corpus_add_recording(tar->corpus, (AudioSource){*member}, &(int64_t){0}, error);
+        return corpus_add_recording(tar->corpus, (AudioSource){*member}, NULL, &(int64_t){0},
+                                    error);
     bool is_json = th_ends_in(name, ".json");
     if (!is_json && !th_ends_in(name, ".txt"))
         return TH_OK;
@@ -57,7 +64,7 @@ static const char *find_text(const Tar *tar, const char *name) {
 static ThStatus add_utterances(const Tar *tar, int64_t first_recording, ThError *error) {
     Corpus *corpus = tar->corpus;
     for (int64_t number = first_recording; number < corpus->recording_count; number++) {
-        const char *member = corpus->recordings[number].source.location.member;
+        const char *member = corpus_listed(corpus, number);
         char *key = strndup(member, (size_t)(strrchr(member, '.') - member));
         if (!key)
             return th_out_of_memory(error);

@@ -6,7 +6,8 @@
 #define UNKNOWN_SCORE (-1e4)
 
 static bool push(Tokens *tokens, int32_t id) {
-    if (!th_grow(&tokens->ids, tokens->count, &tokens->capacity, sizeof id))
+    if (tokens->count == tokens->capacity &&
+        !th_grow(&tokens->ids, tokens->count, &tokens->capacity, sizeof id))
         return false;
     tokens->ids[tokens->count++] = id;
     return true;
@@ -20,9 +21,12 @@ static int32_t find_or_unknown(const Vocabulary *vocabulary, const char *text, s
 /* A table with no symbol for a space, as for Chinese, drops spaces. */
 static bool encode_characters(const Vocabulary *vocabulary, const char *text, Tokens *tokens) {
     int32_t space = vocabulary_find(vocabulary, WORD_MARK, strlen(WORD_MARK));
-    for (; *text; text += character_length(text)) {
-        int32_t id =
-            *text == ' ' ? space : find_or_unknown(vocabulary, text, character_length(text));
+    for (size_t length; *text; text += length) {
+        int32_t id = *text & 0x80 ? 0 : vocabulary->plain_ids[(uint8_t)*text];
+        id = *text == ' ' ? space : id;
+        length = id ? 1 : character_length(text);
+        if (!id)
+            id = find_or_unknown(vocabulary, text, length);
         if (id != NO_TOKEN && !push(tokens, id))
             return false;
     }
@@ -66,15 +70,16 @@ static bool encode_pieces(const Vocabulary *vocabulary, const char *word, Tokens
 }
 
 static bool encode_words(const Vocabulary *vocabulary, const char *text, Tokens *tokens) {
-    bool is_whole = true;
+    char *word = malloc(strlen(WORD_MARK) + strlen(text) + 1);
+    bool is_whole = word != NULL;
     for (size_t length; is_whole && *(text += *text == ' '); text += length) {
         length = strcspn(text, " ");
-        char *word = th_text_format(WORD_MARK "%.*s", (int)length, text);
-        is_whole = word && (vocabulary->kind == TOKENS_PIECES
-                                ? encode_pieces(vocabulary, word, tokens)
-                                : push(tokens, find_or_unknown(vocabulary, word, strlen(word))));
-        free(word);
+        *(char *)mempcpy(stpcpy(word, WORD_MARK), text, length) = '\0';
+        is_whole = vocabulary->kind == TOKENS_PIECES
+                       ? encode_pieces(vocabulary, word, tokens)
+                       : push(tokens, find_or_unknown(vocabulary, word, strlen(word)));
     }
+    free(word);
     return is_whole;
 }
 
@@ -82,11 +87,12 @@ ThStatus vocabulary_encode(const Vocabulary *vocabulary, const char *text, Token
                            ThError *error) {
     bool is_whole = true;
     if (vocabulary->model) {
-        const int *ids;
+        int *ids;
         int64_t count;
         TH_TRY(sentence_piece_encode(vocabulary->model, text, &ids, &count, error));
         for (int64_t i = 0; is_whole && i < count; i++)
             is_whole = push(tokens, ids[i] + vocabulary->model_shift);
+        free(ids);
     } else if (vocabulary->kind == TOKENS_CHARACTERS) {
         is_whole = encode_characters(vocabulary, text, tokens);
     } else {

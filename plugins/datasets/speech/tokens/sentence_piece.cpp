@@ -1,5 +1,7 @@
 #include "sentence_piece.h"
 
+#include <algorithm>
+#include <cstdlib>
 #include <exception>
 #include <vector>
 
@@ -7,7 +9,6 @@
 
 struct SentencePiece {
     sentencepiece::SentencePieceProcessor processor;
-    std::vector<int> ids;
 };
 
 ThStatus sentence_piece_load(const char *path, SentencePiece **model, ThError *error) try {
@@ -29,12 +30,18 @@ const char *sentence_piece_symbol(const SentencePiece *model, int64_t id) {
                : nullptr;
 }
 
-ThStatus sentence_piece_encode(SentencePiece *model, const char *text, const int **ids,
+ThStatus sentence_piece_encode(const SentencePiece *model, const char *text, int **ids,
                                int64_t *count, ThError *error) try {
-    const auto status = model->processor.Encode(text, &model->ids);
-    *ids = model->ids.data();
-    *count = static_cast<int64_t>(model->ids.size());
-    return status.ok() ? TH_OK : th_refuse(error, "SentencePiece: %s", status.error_message());
+    std::vector<int> found;
+    const auto status = model->processor.Encode(text, &found);
+    if (!status.ok())
+        return th_refuse(error, "SentencePiece: %s", status.error_message());
+    *ids = static_cast<int *>(std::calloc(found.size() + 1, sizeof(int)));
+    if (!*ids)
+        return th_out_of_memory(error);
+    std::copy(found.begin(), found.end(), *ids);
+    *count = static_cast<int64_t>(found.size());
+    return TH_OK;
 } catch (const std::exception &problem) {
     return th_fail(error, "SentencePiece: %s", problem.what());
 }

@@ -16,8 +16,8 @@ void sentence_piece_free(SentencePiece *model);
 
 /* NULL past the last. */
 const char *sentence_piece_symbol(const SentencePiece *model, int64_t id);
-/* The ids last until the next call. */
-ThStatus sentence_piece_encode(SentencePiece *model, const char *text, const int **ids,
+/* Any thread. free() the ids after a success. */
+ThStatus sentence_piece_encode(const SentencePiece *model, const char *text, int **ids,
                                int64_t *count, ThError *error);
 
 #ifdef __cplusplus

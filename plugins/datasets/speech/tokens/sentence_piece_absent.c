@@ -21,7 +21,7 @@ const char *sentence_piece_symbol(const SentencePiece *model, int64_t id) {
     return NULL;
 }
 
-ThStatus sentence_piece_encode(SentencePiece *model, const char *text, const int **ids,
+ThStatus sentence_piece_encode(const SentencePiece *model, const char *text, int **ids,
                                int64_t *count, ThError *error) {
     (void)model;
     (void)text;

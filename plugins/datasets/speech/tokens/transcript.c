@@ -4,6 +4,7 @@
 #include <utf8proc.h>
 
 enum { WORD_MARK_CODE = 0x2581, BYTE_ORDER_MARK = 0xfeff, CURLY_APOSTROPHE = 0x2019 };
+enum { LETTERS = 26 };
 
 static bool is_within(int32_t code, utf8proc_category_t first, utf8proc_category_t last) {
     return utf8proc_category(code) >= first && utf8proc_category(code) <= last;
@@ -15,6 +16,10 @@ static bool is_space(int32_t code) {
 
 static bool is_letter(int32_t code) {
     return is_within(code, UTF8PROC_CATEGORY_LU, UTF8PROC_CATEGORY_MC);
+}
+
+static bool is_plain_letter(uint8_t code) {
+    return (uint8_t)((code | ('a' - 'A')) - 'a') < LETTERS;
 }
 
 /* An apostrophe within a word is spelling, not punctuation. */
@@ -47,7 +52,32 @@ static void rewrite(const uint8_t *from, Spelling spelling, uint8_t *to) {
     *to = '\0';
 }
 
+/* What `rewrite` does, many times faster, for ASCII that keeps its punctuation or has none but
+ * apostrophes within words. False for any other text. */
+static bool rewrite_plain(const uint8_t *from, Spelling spelling, uint8_t *to) {
+    uint8_t changed = spelling.letter_case == CASE_LOWER ? 'A' : 'a';
+    uint8_t flip = spelling.letter_case == CASE_KEEP ? 0 : 'a' - 'A';
+    size_t length = 0;
+    for (uint8_t before = ' ', code; (code = *from++); before = code) {
+        if (code < ' ' || code > '~')
+            return false;
+        if (spelling.drop_punctuation && code != ' ' && !is_plain_letter(code) &&
+            !(code == '\'' && is_plain_letter(before) && is_plain_letter(*from)))
+            return false;
+        to[length] = code ^ ((uint8_t)(code - changed) < LETTERS ? flip : 0);
+        length += (code != ' ') | (before != ' ');
+    }
+    to[length - (length > 0 && to[length - 1] == ' ')] = '\0';
+    return true;
+}
+
 ThStatus transcript_normalise(const char *text, Spelling spelling, char **normal, ThError *error) {
+    if (!(*normal = malloc(strlen(text) + 1)))
+        return th_out_of_memory(error);
+    if (rewrite_plain((const uint8_t *)text, spelling, (uint8_t *)*normal))
+        return TH_OK;
+    free(*normal);
+    *normal = NULL;
     uint8_t *composed;
     utf8proc_ssize_t length = utf8proc_map((const uint8_t *)text, 0, &composed,
                                            UTF8PROC_NULLTERM | UTF8PROC_STABLE | UTF8PROC_COMPOSE);

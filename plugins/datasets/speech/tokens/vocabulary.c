@@ -33,6 +33,8 @@ ThStatus vocabulary_add(Vocabulary *vocabulary, const char *symbol, double score
     }
     if (!strcmp(symbol, UNKNOWN_SYMBOL))
         vocabulary->unknown = (int32_t)vocabulary->count;
+    if (length == 1 && !(symbol[0] & 0x80))
+        vocabulary->plain_ids[(uint8_t)symbol[0]] = (int32_t)vocabulary->count;
     vocabulary->symbols[vocabulary->count++] = (Symbol){copy, score};
     vocabulary->longest = length > vocabulary->longest ? length : vocabulary->longest;
     return TH_OK;
@@ -43,11 +45,17 @@ int32_t vocabulary_find(const Vocabulary *vocabulary, const char *text, size_t l
     return id > 0 ? (int32_t)id : NO_TOKEN; /* no text spells the blank */
 }
 
-/* A word too long to be a token is left to be unknown. */
-static bool collect(json_t *seen, int64_t kind, const char *text) {
-    for (size_t length; *(text += *text == ' '); text += length) {
+/* A word too long to be a token is left to be unknown. `is_known` marks the bytes that are passed
+ * over: the space, and ASCII characters that were seen. */
+static bool collect(json_t *seen, bool is_known[UINT8_MAX + 1], int64_t kind, const char *text) {
+    for (size_t length; *text; text += length) {
+        length = 1;
+        if (is_known[(uint8_t)*text])
+            continue;
+        is_known[(uint8_t)*text] = kind != TOKENS_WORDS && !(*text & 0x80);
         length = kind == TOKENS_WORDS ? strcspn(text, " ") : character_length(text);
         if (length + strlen(WORD_MARK) <= MOST_SYMBOL_BYTES &&
+            !json_object_getn(seen, text, length) &&
             json_object_setn_nocheck(seen, text, length, json_null()) != 0)
             return false;
     }
@@ -85,9 +93,9 @@ ThStatus vocabulary_build(Vocabulary *vocabulary, const char *const *texts, int6
     if (vocabulary->kind == TOKENS_AUTO)
         vocabulary->kind = TOKENS_CHARACTERS;
     json_t *seen = json_object();
-    bool is_whole = seen != NULL;
+    bool is_whole = seen != NULL, is_known[UINT8_MAX + 1] = {[' '] = true};
     for (int64_t i = 0; is_whole && i < count; i++)
-        is_whole = !texts[i] || collect(seen, vocabulary->kind, texts[i]);
+        is_whole = !texts[i] || collect(seen, is_known, vocabulary->kind, texts[i]);
     const char **units = (const char **)calloc(json_object_size(seen) + 1, sizeof *units);
     ThStatus status =
         is_whole && units ? add_sorted(vocabulary, seen, units, error) : th_out_of_memory(error);

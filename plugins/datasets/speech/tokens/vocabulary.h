@@ -28,9 +28,10 @@ typedef struct Vocabulary {
     int64_t kind;
     Symbol *symbols;
     int64_t count, capacity;
-    json_t *ids;     /* by symbol */
-    size_t longest;  /* in bytes */
-    int32_t unknown; /* the id of UNKNOWN_SYMBOL, or 0 */
+    json_t *ids;             /* by symbol */
+    int32_t plain_ids[0x80]; /* of the symbols that are one ASCII character, or 0 */
+    size_t longest;          /* in bytes */
+    int32_t unknown;         /* the id of UNKNOWN_SYMBOL, or 0 */
     bool has_scores;
     SentencePiece *model;
     int32_t model_shift; /* 1 if a blank was put before the model's pieces */
@@ -65,7 +66,8 @@ typedef struct Tokens {
     int64_t count, capacity;
 } Tokens;
 
-/* Appends those of a normalised transcript. What the table cannot spell becomes `unknown`. */
+/* Any thread. Appends those of a normalised transcript. What the table cannot spell becomes
+ * `unknown`. */
 ThStatus vocabulary_encode(const Vocabulary *vocabulary, const char *text, Tokens *tokens,
                            ThError *error);
 
