@@ -23,7 +23,8 @@ static ThStatus convert(Bytes from, const char *encoding, char **text, ThError *
     size_t room = 3 * from.size;
     char *start = NEW(char, (int64_t)room + 1), *end = start;
     bool is_text = start && iconv(converter, &from.data, &from.size, &end, &room) != (size_t)-1 &&
-                   !memchr(start, '\0', (size_t)(end - start));
+                   !memchr(start, '\0', (size_t)(end - start)) &&
+                   is_utf8(start); /* glibc lets codes past Unicode's last through */
     iconv_close(converter);
     if (!start)
         return th_out_of_memory(error);

@@ -8,6 +8,7 @@
 #include "formats/tensor_file.h"
 #include "formats/tensor_listing.h"
 #include "formats/text.h"
+#include "formats/utf8.h"
 #include "model/frozen.h"
 #include "support/message.h"
 #include "support/walk.h"
@@ -48,8 +49,10 @@ static ThStatus list_tensors(const ThHost *services, const char *path, ThStoredV
 
 static ThStatus set_fact(const ThHost *services, const char *name, const char *text,
                          ThError *error) {
+    if (text && !is_utf8(text))
+        return th_refuse(error, "the fact \"%s\" is not UTF-8 text", name);
     if (json_object_set_new(((const Host *)services)->facts, name, json_string(text)) != 0)
-        return th_fail(error, "the fact \"%s\" is not UTF-8 text, or memory ran out", name);
+        return th_fail(error, "the fact \"%s\" has no text, or memory ran out", name);
     return TH_OK;
 }
 
