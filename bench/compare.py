@@ -19,6 +19,7 @@ import harness
 from harness import Failure, Job, OutOfTime, Timing, output_of, peer, trainhost
 
 HEADINGS = "model program ms/step ratio range of-peak memory first-step".split()
+SIZES = ["tiny", "example", "cpu", "gpu"]
 
 
 def read_arguments() -> argparse.Namespace:
@@ -27,7 +28,7 @@ def read_arguments() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("models", nargs="*", metavar="MODEL", help=f"by default all: {' '.join(harness.MODELS)}")
-    add("--size", choices=["tiny", "cpu", "gpu"], default="cpu", help="gpu implies cuda and bf16")
+    add("--size", choices=SIZES, default="cpu", help="gpu implies cuda and bf16")
     add("--device", choices=["cpu", "cuda"])
     add("--peer-device", choices=["cpu", "cuda"], help="cpu, where cuda is only emulated")
     add("--precision", choices=["fp32", "bf16"])

@@ -1,6 +1,6 @@
 """A file for each benchmark, named as the command line names it. It defines:
 
-SIZES                    a Workload for each of "tiny", "cpu" and "gpu"
+SIZES                    a Workload for each of "tiny", "example", "cpu" and "gpu"
 shapes(model)            the shape of each parameter, by its name
 FROZEN                   if any, the names of those that do not train
 make_batch(workload)     random inputs

@@ -26,14 +26,16 @@ def size(dual: int, single: int, heads: int, text: int, pooled: int) -> Options:
     }
 
 
+NARROW_HEADS = {"attention_head_dim": 32, "axes_dims_rope": [8, 12, 12]}
 SIZES = {
     "tiny": Workload(size(1, 1, 1, 16, 8), (4, 16, 3, 8, 8), clip_grad=1),
+    "example": Workload(size(1, 3, 3, 96, 96) | NARROW_HEADS, (16, 16, 4, 16, 16), clip_grad=1),
     "cpu": Workload(size(4, 8, 6, 512, 256), (4, 16, 8, 32, 32), clip_grad=1),
     "gpu": Workload(size(8, 16, 30, 4096, 768), (4, 16, 16, 48, 80), clip_grad=1),
 }
 # By the number of latent frames: how many of them each sample uses, and the length of its text.
-UNITS = {3: [3, 2, 3, 1], 8: [5, 5, 5, 4], 16: [16, 16, 16, 16]}
-TEXT_TOKENS = {3: 4, 8: 32, 16: 128}
+UNITS = {3: [3, 2, 3, 1], 4: [4, 3, 2, 1] * 4, 8: [5, 5, 5, 4], 16: [16, 16, 16, 16]}
+TEXT_TOKENS = {3: 4, 4: 5, 8: 32, 16: 128}
 
 
 def make_batch(workload: Workload) -> Tensors:

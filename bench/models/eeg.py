@@ -9,20 +9,22 @@ from torch.nn import functional as F
 
 from models import Compiler, Options, Shapes, Tensors, Workload
 
-PATCH, MASK_RATIO, EPSILON = 4, 0.75, 1e-5
+PATCH, EPSILON = 4, 1e-5
 PREFIXES = ("", "decoder_")
 FROZEN = ("pos_embed", "decoder_pos_embed")
 
 
 def size(channels: int, length: int, width: int, depth: int, heads: int) -> Options:
     options: Options = {"plugin": "eeg_mae", "in_chans": channels, "time_len": length}
-    options |= {"embed_dim": width, "depth": depth, "num_heads": heads, "mask_ratio": MASK_RATIO}
+    options |= {"embed_dim": width, "depth": depth, "num_heads": heads, "mask_ratio": 0.75}
     options |= {"decoder_embed_dim": width // 2, "decoder_depth": depth // 3}
     return options | {"decoder_num_heads": heads}
 
 
+EXAMPLE = {"mask_ratio": 0.5, "decoder_embed_dim": 96, "decoder_depth": 2, "decoder_num_heads": 6}
 SIZES = {
     "tiny": Workload(size(6, 64, 64, 3, 2), (3, 6, 64), clip_grad=0.8),
+    "example": Workload(size(19, 128, 64, 1, 4) | EXAMPLE, (16, 19, 128), clip_grad=0.8),
     "cpu": Workload(size(128, 512, 1024, 24, 16), (8, 128, 512), clip_grad=0.8),
     "gpu": Workload(size(128, 512, 1024, 24, 16), (100, 128, 512), clip_grad=0.8),
     "large": Workload(size(128, 512, 1024, 33, 16), (2, 128, 512), clip_grad=0.8),
@@ -54,7 +56,7 @@ def make_draws(model: Options, batch: Tensors) -> Tensors:
 def make_loss(
     model: Options, w: Tensors, batch: Tensors, compiler: Compiler
 ) -> Callable[[], Tensor]:
-    seen = int(model["time_len"] // PATCH * (1 - MASK_RATIO))
+    seen = int(model["time_len"] // PATCH * (1 - model["mask_ratio"]))
     encode, decode = (
         vit.make_stack(w, p, model[f"{p}depth"], model[f"{p}num_heads"], EPSILON, compiler)
         for p in PREFIXES

@@ -51,8 +51,24 @@ TINY = MEDIUM | {
     "query_head_dim": [6],
     "pos_dim": 12,
 }
+EXAMPLE = MEDIUM | {
+    "feature_dim": 40,
+    "vocab_size": 12,
+    "layer2_channels": 16,
+    "layer3_channels": 32,
+    "downsampling_factor": [1, 2, 4],
+    "num_encoder_layers": [1],
+    "encoder_dim": [64],
+    "encoder_unmasked_dim": [48],
+    "feedforward_dim": [128],
+    "num_heads": [2],
+    "cnn_module_kernel": [15, 15, 7],
+    "query_head_dim": [16],
+    "pos_dim": 24,
+}
 SIZES = {
     "tiny": Workload(TINY, (4, 77, 20)),
+    "example": Workload(EXAMPLE, (24, 70, 40)),
     "cpu": Workload(SMALL, (4, 1000, 80)),
     "gpu": Workload(MEDIUM, (64, 1500, 80)),
 }

@@ -4,6 +4,7 @@
 
 #include "formats/convert.h"
 #include "graph/submodels.h"
+#include "support/message.h"
 
 /* ---- Failures ---- */
 
@@ -95,19 +96,18 @@ static int64_t append_shape(int64_t *words, int64_t count, const ThShape *shape)
 
 static void sign_node(Graph *graph, const Node *node) {
     const ThAttributes *a = &node->attributes;
-    int64_t words[128] = {node->code,
-                          (int64_t)(intptr_t)node->op,
-                          (intptr_t)node->variable,
-                          node->region,
-                          node->input_count,
-                          a->axis,
-                          a->start,
-                          a->count,
-                          a->dtype,
-                          a->flags};
-    memcpy(&words[10], &a->value, sizeof a->value);
-    int64_t count = append_shape(words, 11, &a->shape);
+    int64_t words[128], count = 0; /* not cleared, which would take longer than all the rest */
+    words[count++] = node->code;
+    words[count++] = (intptr_t)(node->variable ? (void *)node->variable : (void *)node->op);
+    words[count++] = node->region;
+    if (node->code >= 0) {
+        int64_t of_op[] = {node->input_count, a->axis, a->start, a->count, a->dtype, a->flags, 0};
+        memcpy(&of_op[TH_COUNT(of_op) - 1], &a->value, sizeof a->value);
+        memcpy(&words[count], of_op, sizeof of_op);
+        count = append_shape(words, count + TH_COUNT(of_op), &a->shape);
+    }
     if (th_op_is_convolution(node->code) || node->code == TH_OP_CUSTOM) {
+        words[count + sizeof a->window / sizeof *words] = 0;
         memcpy(&words[count], &a->window, sizeof a->window);
         count += th_ceil_div(sizeof a->window, sizeof *words);
     }
@@ -224,7 +224,7 @@ static const ThGraphApi api = {
 };
 
 void graph_begin(Graph *graph, GraphSetup setup) {
-    *graph = (Graph){.handle = {&api}, .setup = setup};
+    *graph = (Graph){.handle = {&api}, .setup = setup, .began = clock_seconds()};
     graph->setup.pass.size = sizeof(ThPass);
     if (!LIST_PUSH(graph->values, (Value){.node = 0}) ||
         !LIST_PUSH(graph->scopes, (Scope){"", "", NULL}) ||

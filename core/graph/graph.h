@@ -117,6 +117,7 @@ typedef struct Graph {
     GraphSetup setup;
     ThStatus status;
     ThError error;
+    double began; /* on the clock, for profiles */
 
     LIST(Node) nodes;
     LIST(Value) values;

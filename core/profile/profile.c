@@ -78,8 +78,15 @@ ThStatus profile_note_launch(Profile *profile, const Executor *executor, const S
                             shapes_of(&profile->pool, step), began, call.seconds};
         has_memory = event.module && event.shapes && LIST_PUSH(profile->trace, event);
     }
-    profile->own_seconds += clock_seconds() - began - call.seconds;
+    profile->last_launched = clock_seconds();
+    profile->own_seconds += profile->last_launched - began - call.seconds;
     return has_memory ? TH_OK : th_out_of_memory(error);
+}
+
+/* Graphs that are recorded together count once, with the first that runs. */
+void profile_note_plan(Profile *profile, double recording_began, double planning_began) {
+    profile->recording_seconds += planning_began - fmax(recording_began, profile->last_launched);
+    profile->planning_seconds += clock_seconds() - planning_began;
 }
 
 ThStatus profile_note_step(Profile *profile, double began, ThError *error) {

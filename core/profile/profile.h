@@ -29,7 +29,8 @@ typedef struct TraceEvent {
 typedef struct Profile {
     Peaks peaks;
     int64_t steps;
-    double seconds, planning_seconds, own_seconds; /* the last are spent on profiling itself */
+    double seconds, recording_seconds, planning_seconds;
+    double own_seconds, last_launched; /* the first are spent on profiling itself */
     Tallies ops, modules;
     LIST(TraceEvent) trace; /* of the first few steps */
     Pool pool;
@@ -46,6 +47,7 @@ void profile_free(Profile *profile);
 /* Waits for the device to finish the launch. */
 ThStatus profile_note_launch(Profile *profile, const Executor *executor, const Step *step,
                              double began, ThError *error);
+void profile_note_plan(Profile *profile, double recording_began, double planning_began);
 ThStatus profile_note_step(Profile *profile, double began, ThError *error);
 
 /* ---- report.c ---- */

@@ -73,7 +73,8 @@ ThStatus executor_plan(Executor *executor, Graph *graph, const Plan **plan, ThEr
     while (at < MOST_PLANS - 1 && plans[at] && !XXH128_isEqual(plans[at]->key, graph->signature))
         at++;
     Plan *found = plans[at];
-    if (!found || !XXH128_isEqual(found->key, graph->signature)) {
+    bool is_new = !found || !XXH128_isEqual(found->key, graph->signature);
+    if (is_new) {
         TH_TRY(make_plan(graph, &found, error));
         discard(plans[at]);
         executor->plans_made++;
@@ -81,7 +82,8 @@ ThStatus executor_plan(Executor *executor, Graph *graph, const Plan **plan, ThEr
     memmove(&plans[1], &plans[0], (size_t)at * sizeof(Plan *));
     *plan = plans[0] = found;
     stage_feeds(found, graph);
-    forget_oldest_plans(executor);
+    if (is_new)
+        forget_oldest_plans(executor);
     return TH_OK;
 }
 
@@ -161,7 +163,7 @@ ThStatus executor_run(Executor *executor, Graph *graph, ThError *error) {
     double began = clock_seconds();
     TH_TRY(executor_plan(executor, graph, &plan, error));
     if (executor->profile)
-        executor->profile->planning_seconds += clock_seconds() - began;
+        profile_note_plan(executor->profile, graph->began, began);
     TH_TRY(executor_reserve(executor, plan->arena_bytes, error));
     TH_TRY(device_upload(executor->device, executor->arena, TH_U8, plan->staging, TH_U8,
                          plan->feed_bytes, error));

@@ -29,7 +29,8 @@ static int64_t cache_bytes(const Instance *dataset) {
 /* Batches that are read ahead, being stacked, or in use, and the plan's own copy of one. */
 static int64_t data_bytes(const Trainer *trainer, int64_t bytes_per_batch) {
     const TrainSettings *settings = &trainer->settings;
-    int64_t batches = 2 * settings->loader_threads + settings->prefetch + settings->accumulate + 1;
+    int64_t batches =
+        settings_loader(settings, 0, 0).depth + settings->loader_threads + settings->accumulate + 1;
     return batches * bytes_per_batch + cache_bytes(&trainer->source.dataset) +
            cache_bytes(&trainer->validation.source.dataset);
 }

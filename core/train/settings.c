@@ -65,7 +65,8 @@ static const ThOption train[] = {
     TH_INT(TrainSettings, loader_threads, TH_UNSET,
            "Threads that read ahead; 0 for none. By default the thread count, at most 8",
            .range = "[0, 1024]"),
-    TH_INT(TrainSettings, prefetch, 4, "Micro-batches read ahead, beyond one for each such thread",
+    TH_INT(TrainSettings, prefetch, 2,
+           "Steps whose data is read ahead, beyond a micro-batch for each such thread",
            .range = "[1, 1024]"),
     TH_FLOAT(TrainSettings, max_bad_share, 0.5,
              "Unreadable samples are replaced; the run stops when they exceed this share",
@@ -267,7 +268,7 @@ ThStatus settings_initialise(const TrainSettings *settings, Model *model, ThErro
 
 LoaderSettings settings_loader(const TrainSettings *settings, int64_t first, int64_t end) {
     return (LoaderSettings){first, end, settings->loader_threads,
-                            settings->loader_threads + settings->prefetch};
+                            settings->loader_threads + settings->prefetch * settings->accumulate};
 }
 
 ThStatus settings_open_source(Host *host, const TrainSettings *settings, Source *source,

@@ -82,12 +82,20 @@ GRADIENT(sigmoid, th_mul(g, th_mul(y, one_minus(y))), TH_NONE)
 GRADIENT(erf, th_mul(g, th_scale(th_exp(th_neg(th_square(a))), 2 / sqrt(TH_PI))), TH_NONE)
 GRADIENT(add, g, g)
 GRADIENT(sub, g, th_neg(g))
-GRADIENT(mul, th_mul(g, b), th_mul(g, a))
+GRADIENT(product, th_mul(g, b), th_mul(g, a))
 GRADIENT(div, th_div(g, b), th_neg(th_div(th_mul(g, y), b)))
 GRADIENT(pow, zero_where_zero(b, th_mul(th_mul(g, b), th_pow(a, th_offset(b, -1)))),
          zero_where_zero(a, th_mul(th_mul(g, y), th_log(a))))
 GRADIENT(maximum, share_if_less(b, a, g), share_if_less(a, b, g))
 GRADIENT(minimum, share_if_less(a, b, g), share_if_less(b, a, g))
+
+/* The two halves of a square's gradient would each take as much memory as the whole. */
+static void mul_gradient(const ThNode *node, const ThTensor *of_outputs, ThTensor *of_inputs) {
+    if (node->inputs[0].id == node->inputs[1].id)
+        of_inputs[0] = th_scale(th_mul(of_outputs[0], node->inputs[0]), 2);
+    else
+        product_gradient(node, of_outputs, of_inputs);
+}
 
 static void select_gradient(const ThNode *node, const ThTensor *of_outputs, ThTensor *of_inputs) {
     ThTensor g = of_outputs[0], zero = th_like(g, 0);

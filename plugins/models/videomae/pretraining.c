@@ -120,10 +120,11 @@ static ThTensor mean_of_visible(const VideoMae *m, ThTensor cubes, Masks masks) 
 void pretrain(const VideoMae *m, ThScope s) {
     ThTensor cubes = read_cubes(m, s);
     Masks masks = choose_masks(m, s, th_dim(cubes, 0));
-    ThTensor prediction = predict_hidden(m, s, cubes, masks);
+    /* First, while there is room for what it takes to make them. */
     ThTensor targets = targets_at(m, cubes, hidden_rows(masks.order, masks));
+    ThTensor baseline = squared_error(mean_of_visible(m, cubes, masks), targets, masks);
+    ThTensor prediction = predict_hidden(m, s, cubes, masks);
     double count = (double)(masks.hidden_total * 3 * m->cube_pixels);
     th_loss_term(s, NULL, squared_error(prediction, targets, masks), count, 1);
-    th_metric(s, "mean_fill", squared_error(mean_of_visible(m, cubes, masks), targets, masks),
-              count);
+    th_metric(s, "mean_fill", baseline, count);
 }
