@@ -14,6 +14,10 @@ set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_C_FLAGS_RELEASE "-O2")
+# GCC would copy and clear middling structs with `rep` instructions, which are slow to start.
+if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_compile_options($<$<COMPILE_LANGUAGE:C>:-mstringop-strategy=libcall>)
+endif()
 
 add_compile_definitions(_GNU_SOURCE)
 set(warnings -Wall -Wextra -Wshadow -Wvla -Wno-missing-field-initializers)

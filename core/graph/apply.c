@@ -21,7 +21,7 @@ static bool in_mask(uint32_t mask, int64_t index) {
 
 static bool needs_gradient(const Application *a, uint32_t mask) {
     for (int64_t i = 0; i < a->node.input_count; i++)
-        if (in_mask(mask, i) && th_info(a->inputs[i]).needs_gradient)
+        if (in_mask(mask, i) && th_needs_gradient(a->inputs[i]))
             return true;
     return false;
 }

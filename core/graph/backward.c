@@ -32,7 +32,7 @@ void graph_seed(ThTensor of, ThTensor gradient) {
 /* Adds to the gradient of x, in the region where x was made. */
 static void contribute(Backward *b, ThTensor x, ThTensor gradient) {
     Graph *graph = b->graph;
-    if (!th_present(gradient) || !th_info(x).needs_gradient)
+    if (!th_present(gradient) || !th_needs_gradient(x))
         return;
     ThType type = type_of(x);
     int64_t home = node_of(x)->region, recording = graph->region;
@@ -207,7 +207,7 @@ void graph_mark_used(Graph *graph) {
         if (is_reached[i] && node->variable)
             node->variable->is_used = true;
         for (int64_t j = 0; is_reached[i] && j < node->input_count; j++)
-            if (th_info(node->inputs[j]).needs_gradient && is_taken(node, j))
+            if (th_needs_gradient(node->inputs[j]) && is_taken(node, j))
                 is_reached[value_of(node->inputs[j])->node] = true;
     }
 }

@@ -2,7 +2,7 @@
 #include "graph/graph.h"
 
 static Write *find_write(const Graph *graph, const Variable *target) {
-    for (int64_t i = graph->writes.count - 1; i >= 0; i--)
+    for (int64_t i = name_map_find(&graph->written, target->name); i >= 0; i--)
         if (graph->writes.items[i].target == target)
             return &graph->writes.items[i];
     return NULL;
@@ -37,7 +37,8 @@ void graph_write(Variable *target, ThTensor value) {
     Write *earlier = find_write(graph, target);
     if (earlier)
         earlier->value = value;
-    else if (!LIST_PUSH(graph->writes, (Write){target, value}))
+    else if (!LIST_PUSH(graph->writes, (Write){target, value}) ||
+             !name_map_put(&graph->written, target->name, graph->writes.count - 1))
         graph_out_of_memory(graph);
     graph_sign(graph, (int64_t[]){(intptr_t)target, value.id}, 2);
 }

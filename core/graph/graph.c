@@ -144,9 +144,9 @@ ThTensor graph_add_node(Graph *graph, Node node, const ThType *types, ThTensor *
     if (!(node.inputs = pool_copy(&graph->pool, node.inputs, node.input_count, sizeof(ThTensor))))
         return graph_out_of_memory(graph);
     node.region = node.code < 0 ? 0 : graph->region;
-    bool needs_gradient = !graph->setup.is_update && passes_gradient(&node);
+    bool has_gradient = !graph->setup.is_update && passes_gradient(&node);
     for (int64_t i = 0, bytes; i < (outputs ? TH_MAX_OUTPUTS : 1); i++) {
-        Value value = {types[i], graph->nodes.count, needs_gradient};
+        Value value = {types[i], graph->nodes.count, has_gradient};
         if (i > 0 && !value.type.dtype)
             continue;
         if (!tensor_bytes(&value.type.shape, value.type.dtype, &bytes))
@@ -185,14 +185,22 @@ static void *scratch(ThScope s, int64_t bytes) {
     return graph_allocate((Graph *)s.graph, bytes, 1);
 }
 
-static void describe(ThTensor x, ThTensorInfo *info) {
-    info->scope = graph_root(graph_of(x));
-    if (graph_of(x)->status != TH_OK)
-        return;
-    info->dtype = value_of(x)->type.dtype;
-    info->shape = value_of(x)->type.shape;
-    info->needs_gradient = value_of(x)->needs_gradient;
-    info->scope.id = node_of(x)->scope;
+/* After a mistake, every tensor passes for the one that stands for failure. */
+static const Value *known_of(ThTensor x) {
+    static const Value failed;
+    return graph_of(x)->status == TH_OK ? value_of(x) : &failed;
+}
+
+static const ThType *get_type(ThTensor x) {
+    return &known_of(x)->type;
+}
+
+static bool needs_gradient(ThTensor x) {
+    return known_of(x)->needs_gradient;
+}
+
+static ThScope scope_of(ThTensor x) {
+    return (ThScope){x.graph, graph_of(x)->status == TH_OK ? node_of(x)->scope : 0};
 }
 
 static ThTensor loss_scale(ThScope s) {
@@ -205,7 +213,9 @@ static const ThGraphApi api = {
     .reject = reject,
     .scratch = scratch,
     .scope = graph_scope,
-    .describe = describe,
+    .type = get_type,
+    .needs_gradient = needs_gradient,
+    .scope_of = scope_of,
     .value = graph_value,
     .input = graph_input,
     .constant = graph_constant,
@@ -259,5 +269,6 @@ void graph_free(Graph *graph) {
     LIST_FREE(graph->outputs);
     LIST_FREE(graph->traces);
     name_map_free(&graph->leaves);
+    name_map_free(&graph->written);
     pool_free(&graph->pool);
 }

@@ -132,6 +132,7 @@ typedef struct Graph {
     int64_t backward_start; /* the first node of the backward pass, once graph_backward has run */
 
     LIST(Write) writes; /* what a run does */
+    NameMap written;    /* the latest of them for each name, which stores may share */
     LIST(Seed) seeds;   /* where its backward pass starts */
     LIST(ThFigure) figures;
     LIST(ThNamedTensor) outputs, traces;

@@ -69,9 +69,10 @@ ThStatus profile_report(Profile *profile, const char *trace_path, ThError *error
            (all.arithmetic_floor + all.memory_floor) * per_step, profile->peaks.operations / 1e9,
            profile->peaks.bytes / 1e9);
     double recording = profile->recording_seconds, planning = profile->planning_seconds;
-    printf("launches %.1f%%, recording %.1f%%, planning %.1f%%, and %.1f%% for data, logs and saves\n",
-           100 * all.seconds / whole, 100 * recording / whole, 100 * planning / whole,
-           100 * (whole - all.seconds - recording - planning) / whole);
+    printf(
+        "launches %.1f%%, recording %.1f%%, planning %.1f%%, and %.1f%% for data, logs and saves\n",
+        100 * all.seconds / whole, 100 * recording / whole, 100 * planning / whole,
+        100 * (whole - all.seconds - recording - planning) / whole);
     print_table(profile, &profile->ops, "op");
     print_table(profile, &profile->modules, "module");
     TH_TRY(write_trace(profile, trace_path, error));

@@ -162,7 +162,7 @@ static ThStatus record(Run *run, bool with_gradients, ThError *error) {
                 declare(run, &run->outputs[i], th_dtype(outputs[i]), th_shape(outputs[i]), error));
         graph_write(run->outputs[i], outputs[i]);
     }
-    return th_info(outputs[0]).needs_gradient ? seed_backward_pass(run, outputs[0], error) : TH_OK;
+    return th_needs_gradient(outputs[0]) ? seed_backward_pass(run, outputs[0], error) : TH_OK;
 }
 
 /* ---- Running ---- */

@@ -46,9 +46,9 @@ static ThShape output_shape(const ThNode *node, int64_t index, ThShape output) {
         ThTensor a = node->inputs[0], b = node->inputs[node->input_count - 1];                     \
         ThTensor y = node->outputs[0], g = of_outputs[0];                                          \
         (void)y;                                                                                   \
-        if (th_info(a).needs_gradient)                                                             \
+        if (th_needs_gradient(a))                                                                  \
             of_inputs[0] = (of_a);                                                                 \
-        if (node->input_count > 1 && th_info(b).needs_gradient)                                    \
+        if (node->input_count > 1 && th_needs_gradient(b))                                         \
             of_inputs[1] = (of_b);                                                                 \
     }
 

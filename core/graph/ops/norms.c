@@ -86,7 +86,7 @@ static void gated_gradient(const ThNode *node, const ThTensor *of_outputs, ThTen
     ThTensor results[TH_MAX_OUTPUTS];
     const ThTensor *in = node->inputs;
     of_inputs[2] = of_outputs[0];
-    if (!th_info(in[1]).needs_gradient) { /* and so x need not be kept */
+    if (!th_needs_gradient(in[1])) { /* and so x need not be kept */
         of_inputs[0] =
             th_op(TH_OP_GATED, TH_TENSORS(of_outputs[0], in[1], TH_NONE, in[3]), node->attributes);
         return;

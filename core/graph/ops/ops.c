@@ -38,13 +38,11 @@ bool shape_broadcasts_to(ThShape shape, ThShape target) {
 }
 
 bool has_shape(ThTensor x, ThShape shape) {
-    ThShape own = th_shape(x);
-    return th_shape_equal(&own, &shape);
+    return th_shape_equal(&th_type(x)->shape, &shape);
 }
 
 ThType type_of(ThTensor x) {
-    ThTensorInfo info = th_info(x);
-    return (ThType){info.dtype, info.shape};
+    return *th_type(x);
 }
 
 ThStatus infer_like_input(const ThNode *node, ThType *outputs, ThError *error) {

@@ -125,7 +125,10 @@ static inline int64_t th_shape_count(const ThShape *shape) {
 }
 
 static inline bool th_shape_equal(const ThShape *a, const ThShape *b) {
-    return a->rank == b->rank && !memcmp(a->dims, b->dims, (size_t)a->rank * sizeof(int64_t));
+    bool is_equal = a->rank == b->rank;
+    for (int64_t axis = 0; is_equal && axis < a->rank; axis++)
+        is_equal = a->dims[axis] == b->dims[axis];
+    return is_equal;
 }
 
 typedef struct ThShapeText {

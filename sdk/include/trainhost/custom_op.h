@@ -9,11 +9,6 @@
 #include "kernel.h"
 #include "ops.h"
 
-typedef struct ThType {
-    ThDtype dtype; /* 0 for an output that is absent */
-    ThShape shape;
-} ThType;
-
 /* One use of an op. */
 typedef struct ThNode {
     size_t size;

@@ -26,13 +26,10 @@ typedef struct ThTensor {
 /* An optional tensor that is absent. */
 #define TH_NONE ((ThTensor){NULL, 0})
 
-typedef struct ThTensorInfo {
-    size_t size;
-    ThDtype dtype;
-    bool needs_gradient;
+typedef struct ThType {
+    ThDtype dtype; /* 0 for a tensor that is absent */
     ThShape shape;
-    ThScope scope;
-} ThTensorInfo;
+} ThType;
 
 typedef struct ThPass {
     size_t size;
@@ -86,7 +83,9 @@ typedef struct ThGraphApi {
     void (*reject)(ThScope s, const char *message);
     void *(*scratch)(ThScope s, int64_t bytes);
     ThScope (*scope)(ThScope s, const char *name, bool is_block);
-    void (*describe)(ThTensor x, ThTensorInfo *info);
+    const ThType *(*type)(ThTensor x);
+    bool (*needs_gradient)(ThTensor x);
+    ThScope (*scope_of)(ThTensor x);
     double (*value)(ThTensor x, int64_t index);
 
     ThTensor (*input)(ThScope s, const char *name, bool required);
@@ -166,46 +165,45 @@ static inline bool th_present(ThTensor x) {
     return x.graph != NULL;
 }
 
-static inline ThTensorInfo th_info(ThTensor x) {
-    ThTensorInfo info = {.size = sizeof info};
-    if (th_present(x))
-        x.graph->api->describe(x, &info);
-    return info;
+/* Valid until the next call that records. All zero if x is absent, or after a mistake. */
+static inline const ThType *th_type(ThTensor x) {
+    static const ThType none = {0, {0, {0}}};
+    return th_present(x) ? x.graph->api->type(x) : &none;
 }
 
 static inline ThShape th_shape(ThTensor x) {
-    return th_info(x).shape;
+    return th_type(x)->shape;
 }
 
 static inline ThDtype th_dtype(ThTensor x) {
-    return th_info(x).dtype;
+    return th_type(x)->dtype;
+}
+
+static inline bool th_needs_gradient(ThTensor x) {
+    return th_present(x) && x.graph->api->needs_gradient(x);
 }
 
 /* Of a tensor that is present. */
 static inline ThScope th_scope_of(ThTensor x) {
-    ThTensorInfo info = {.size = sizeof info};
-    x.graph->api->describe(x, &info);
-    return info.scope;
+    return x.graph->api->scope_of(x);
 }
 
 static inline int64_t th_rank(ThTensor x) {
-    return th_shape(x).rank;
+    return th_type(x)->shape.rank;
 }
 
 static inline int64_t th_count(ThTensor x) {
-    ThShape shape = th_shape(x);
-    return th_shape_count(&shape);
+    return th_shape_count(&th_type(x)->shape);
 }
 
 /* Negative axes count from the last, here and in every op. After a mistake every size is 1. */
 static inline int64_t th_dim(ThTensor x, int64_t axis) {
-    ThTensorInfo info = th_info(x);
-    bool exists = axis >= -info.shape.rank && axis < info.shape.rank;
-    if (exists)
-        return info.shape.dims[axis < 0 ? axis + info.shape.rank : axis];
+    const ThShape *shape = &th_type(x)->shape;
+    if (axis >= -shape->rank && axis < shape->rank)
+        return shape->dims[axis < 0 ? axis + shape->rank : axis];
     if (th_present(x))
-        th_require(info.scope, false, "a tensor of shape %s has no axis %lld",
-                   th_shape_text(&info.shape).text, (long long)axis);
+        th_require(th_scope_of(x), false, "a tensor of shape %s has no axis %lld",
+                   th_shape_text(shape).text, (long long)axis);
     return 1;
 }
 

@@ -174,12 +174,11 @@ static inline ThTensor th_select(ThTensor condition, ThTensor then, ThTensor oth
 
 /* A scalar to combine with x: of x's type, or real if that type cannot hold the value. */
 static inline ThTensor th_like(ThTensor x, double value) {
-    ThTensorInfo info = th_info(x);
-    bool whole = info.dtype >= TH_I32 && value == floor(value) && fabs(value) <= INT32_MAX;
+    ThDtype dtype = th_dtype(x);
+    bool whole = dtype >= TH_I32 && value == floor(value) && fabs(value) <= INT32_MAX;
     if (!th_present(x))
         return x;
-    return th_scalar_as(info.scope, th_dtype_is_float(info.dtype) || whole ? info.dtype : TH_F32,
-                        value);
+    return th_scalar_as(th_scope_of(x), th_dtype_is_float(dtype) || whole ? dtype : TH_F32, value);
 }
 
 static inline ThTensor th_zeros(ThScope s, ThDtype dtype, ThShape shape) {
