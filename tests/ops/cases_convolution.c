@@ -47,6 +47,8 @@ static const Case cases[] = {
 
     CONVOLUTION("depthwise", X(2, 37, 19), X(19, 1, 31), X(19), PADDING(15), .groups = 19),
     CONVOLUTION("depthwise and causal", X(3, 5, 16), X(16, 1, 8), ABSENT, .before = {7}, .groups = 16),
+    CONVOLUTION("depthwise, of taps and pixels left over", X(1, 21, 35), X(35, 1, 6), X(35), .before = {4}, .groups = 35),
+    CONVOLUTION("depthwise over many channels", X(1, 6, 131), X(131, 1, 5), X(131), PADDING(2), .groups = 131),
     CONVOLUTION("depthwise over pictures", X(2, 9, 11, 8), X(8, 1, 7, 7), X(8), PADDING(3, 3), .groups = 8),
     CONVOLUTION("depthwise with everything", X(1, 4, 7, 29, 3), X(3, 1, 2, 3, 9), X(3), .stride = {3, 2, 2}, .dilation = {1, 2, 3}, .before = {1, 2, 14}, .after = {0, 1, 9}, .groups = 3),
     CONVOLUTION("depthwise over long lines", X(1, 401, 3), X(3, 1, 11), X(3), .stride = {2}, PADDING(5), .groups = 3),

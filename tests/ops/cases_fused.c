@@ -44,6 +44,7 @@ static const Case cases[] = {
     {"linear of few rows", TH_OP_LINEAR, {X(4, 97), X(801, 97), X(801)}},
     {"linear over many tiles", TH_OP_LINEAR, {X(261, 5), X(389, 5), X(389)}},
     {"linear of long rows", TH_OP_LINEAR, {X(67, 531), X(21, 531), X(21)}},
+    {"linear to few features", TH_OP_LINEAR, {X(133, 391), X(7, 391), X(7)}},
     {"linear of views", TH_OP_LINEAR, {VIEW(PADDED, 2, 7, 13), VIEW(TRANSPOSED, 19, 13), VIEW(SPACED, 19)}},
     {"linear of rows that do not join", TH_OP_LINEAR, {VIEW(PACKED, 3, 4, 13), X(5, 13), X(5)}},
     {"linear of no features", TH_OP_LINEAR, {X(3, 0), X(5, 0), X(5)}},

@@ -75,6 +75,8 @@ static const Case cases[] = {
     {"matmul of more batches than a grid has rows", TH_OP_MATMUL, {X(65539, 1, 2), X(2, 1)}, .forward_only = true},
     {"matmul over many tiles", TH_OP_MATMUL, {X(261, 5), X(5, 389)}},
     {"matmul as a weight's gradient", TH_OP_MATMUL, {VIEW(TRANSPOSED, 24, 1003), X(1003, 33)}},
+    {"matmul to few columns", TH_OP_MATMUL, {X(2, 131, 37), VIEW(TRANSPOSED, 2, 37, 13)}},
+    {"matmul to few columns, of long ones", TH_OP_MATMUL, {VIEW(TRANSPOSED, 35, 401), X(401, 3)}},
     {"matmul in float64", TH_OP_MATMUL, {{TH_F64, DIMS(2, 3, 5), .layout = TRANSPOSED}, {TH_F64, DIMS(5, 4)}}},
     {"matmul in int64", TH_OP_MATMUL, {BETWEEN(TH_I64, -9, 9, 3, 5), BETWEEN(TH_I64, -9, 9, 5, 4)}},
 

@@ -34,7 +34,41 @@ static void multiply_block(const ProductKernels *kernels, const Product *p, Corn
     kernels->multiply_packed(&block, packs->a);
 }
 
-void multiply_alone(const ProductKernels *kernels, const Product *p, Packs *packs) {
+/* ---- Few columns would leave the vectors half empty, so the product is made transposed ---- */
+
+enum { NARROW_COLUMNS = 16, NARROW_ROWS = 128 };
+
+bool is_narrow(const Kernels *kernels, const Product *p) {
+    return p->columns <= NARROW_COLUMNS && p->columns < kernels->products->strip &&
+           th_min_int(p->rows, p->depth) >= 2 * (int64_t)NARROW_COLUMNS;
+}
+
+static void multiply_narrow_block(const Kernels *kernels, const Product *p, int64_t row,
+                                  Packs *packs) {
+    _Alignas(64) float floats[NARROW_COLUMNS * NARROW_ROWS];
+    Matrix sums = {floats, NARROW_ROWS, 1};
+    int64_t rows = th_min_int(NARROW_ROWS, p->rows - row);
+    Product turned = {p->columns,
+                      rows,
+                      p->depth,
+                      sums,
+                      matrix_transposed(p->b),
+                      matrix_transposed(matrix_from(p->a, row, 0))};
+    if (p->addend.data) {
+        turned.addend = sums;
+        kernels->matrices->transpose(sums, matrix_from(p->addend, row, 0), rows, p->columns);
+    }
+    Corner at = {0}, size = {p->columns, rows, block_depth(p)};
+    for (; at.depth < p->depth; at.depth += size.depth) {
+        packs->columns = 0;
+        multiply_block(kernels->products, &turned, at, size, packs);
+    }
+    kernels->matrices->transpose(matrix_from(p->out, row, 0), sums, p->columns, rows);
+}
+
+/* ---- On one thread ---- */
+
+static void multiply_wide(const ProductKernels *kernels, const Product *p, Packs *packs) {
     int64_t column_blocks = th_ceil_div(p->columns, kernels->block_columns);
     Corner at,
         size = {BLOCK_ROWS, part_size(p->columns, column_blocks, kernels->strip), block_depth(p)};
@@ -44,6 +78,14 @@ void multiply_alone(const ProductKernels *kernels, const Product *p, Packs *pack
             for (at.row = 0; at.row < p->rows; at.row += size.row)
                 multiply_block(kernels, p, at, size, packs);
         }
+}
+
+void multiply_alone(const Kernels *kernels, const Product *p, Packs *packs) {
+    if (!is_narrow(kernels, p))
+        multiply_wide(kernels->products, p, packs);
+    else
+        for (int64_t row = 0; row < p->rows; row += NARROW_ROWS)
+            multiply_narrow_block(kernels, p, row, packs);
 }
 
 /* ---- On the pool: a job for each run of the depth, and in it a task for each block ---- */
@@ -65,6 +107,14 @@ static void block_task(const void *argument, int64_t task, int64_t thread) {
     multiply_block(job->cpu->kernels.products, &p, at, job->size, &job->cpu->packs[thread]);
 }
 
+static void narrow_task(const void *argument, int64_t task, int64_t thread) {
+    const Job *job = argument;
+    Product p = job->products->each;
+    job->products->locate(job->products->context, task / job->row_blocks, &p);
+    multiply_narrow_block(&job->cpu->kernels, &p, task % job->row_blocks * NARROW_ROWS,
+                          &job->cpu->packs[thread]);
+}
+
 /* Threads that share rows read the same `a`, and those that share columns pack the same `b`. That
  * costs least where each one's part of the result is a square. */
 static int64_t column_parts(const Products *products, int64_t threads) {
@@ -77,6 +127,11 @@ void multiply_together(const Cpu *cpu, const Products *products) {
     const ProductKernels *kernels = cpu->kernels.products;
     const Product *p = &products->each;
     bool is_shared = products->count * p->rows * p->columns * p->depth >= TASK_PRODUCTS;
+    if (is_narrow(&cpu->kernels, p)) {
+        Job job = {cpu, products, .row_blocks = th_ceil_div(p->rows, NARROW_ROWS)};
+        pool_run(is_shared ? cpu->pool : NULL, products->count * job.row_blocks, narrow_task, &job);
+        return;
+    }
     int64_t threads = is_shared ? cpu->threads : 1, parts = column_parts(products, threads);
     int64_t column_blocks = th_ceil_div(p->columns, parts * kernels->block_columns) * parts;
     Job job = {cpu,

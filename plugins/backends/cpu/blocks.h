@@ -13,8 +13,11 @@ typedef struct Packs {
     int64_t columns;
 } Packs;
 
+/* Whether it has so few columns that it is better made transposed, as the functions below do. */
+bool is_narrow(const Kernels *kernels, const Product *product);
+
 /* In all of these, `a` and `b` each need a stride of 1. */
-void multiply_alone(const ProductKernels *kernels, const Product *product, Packs *packs);
+void multiply_alone(const Kernels *kernels, const Product *product, Packs *packs);
 
 /* Products of one size. `locate` sets the data of the matrices of one. */
 typedef struct Products {

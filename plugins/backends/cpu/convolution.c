@@ -9,9 +9,9 @@ enum {
     TILE_PIXELS = 192,
     TILE_DEPTH = 512, /* of a patch, unless a single tap has more channels */
     TILE_WIDTH = 256,
-    FEW_COLUMNS = 32,     /* too few to repay packing */
-    DEPTHWISE_WIDTH = 64, /* the channels of one task */
-    ENOUGH_TASKS = 32,    /* a weight's gradient is summed in parts until there are as many */
+    FEW_COLUMNS = 32,      /* too few to repay packing */
+    DEPTHWISE_WIDTH = 128, /* the channels of one task */
+    ENOUGH_TASKS = 32,     /* a weight's gradient is summed in parts until there are as many */
 };
 
 /* How a sweep is cut. A depthwise one is cut along its lines, and its columns are its groups. */
@@ -164,15 +164,17 @@ static Matrix patches_of(const Job *job, const Tile *tile) {
     Matrix source = {(float *)job->source + tile->group * s->depth, s->groups * s->depth, 1};
     if (sweep_is_pointwise(s))
         return matrix_from(source, tile->pixels.first, 0);
-    sweep_gather(s, source.data, tile->pixels, tile->taps, tile->scratch);
-    return (Matrix){tile->scratch, tile->taps.count * s->depth, 1};
+    Matrix patches = {tile->scratch, tile->taps.count * s->depth, 1};
+    sweep_gather(job->cpu->kernels.matrices, s, source.data, tile->pixels, tile->taps, patches);
+    return patches;
 }
 
 static void multiply(const Job *job, const Tile *tile, const Product *product) {
-    if (product->columns <= FEW_COLUMNS)
-        job->cpu->kernels.products->multiply(product);
+    const Kernels *kernels = &job->cpu->kernels;
+    if (product->columns <= FEW_COLUMNS && !is_narrow(kernels, product))
+        kernels->products->multiply(product);
     else
-        multiply_alone(job->cpu->kernels.products, product, tile->packs);
+        multiply_alone(kernels, product, tile->packs);
 }
 
 static void multiply_tile(const Job *job, Tile tile) {
@@ -191,9 +193,10 @@ static void multiply_tile(const Job *job, Tile tile) {
         multiply(job, &tile, &p);
         p.addend = p.out;
     }
-    for (int64_t row = 0; !is_in_place && row < p.rows; row++)
-        memcpy(target_at(job, &tile, tile.pixels.first + row).data, matrix_from(p.out, row, 0).data,
-               (size_t)p.columns * sizeof(float));
+    if (!is_in_place)
+        sweep_scatter(job->cpu->kernels.matrices, s,
+                      job->target + tile.group * s->width + tile.columns.first, tile.pixels, p.out,
+                      p.columns);
 }
 
 /* Adds to the tile's part of the weight's gradient. */
@@ -205,12 +208,10 @@ static void multiply_tile_by_dy(const Job *job, Tile tile) {
                         target_at(job, &tile, tile.pixels.first), sums});
 }
 
-static void fill_rows(Matrix rows, int64_t count, int64_t columns, const float *values) {
-    for (int64_t row = 0; row < count; row++)
-        if (values)
-            memcpy(matrix_from(rows, row, 0).data, values, (size_t)columns * sizeof(float));
-        else
-            memset(matrix_from(rows, row, 0).data, 0, (size_t)columns * sizeof(float));
+/* With zeros if there are no values. */
+static void fill_rows(const Job *job, Matrix rows, int64_t count, int64_t columns,
+                      const float *values) {
+    job->cpu->kernels.matrices->copy(rows, (Matrix){(float *)values, 0, 1}, count, columns);
 }
 
 /* For a weight's gradient the pixels and the taps change places. */
@@ -220,7 +221,7 @@ static void correlate_tile(const Job *job, Tile tile, bool is_for_weight) {
     Comb pixels = {target_at(job, &tile, tile.pixels.first), tile.pixels.count, axis->stride};
     pixels.rows.row_stride *= axis->targets.step;
     if (!is_for_weight)
-        fill_rows(pixels.rows, pixels.count, tile.columns.count,
+        fill_rows(job, pixels.rows, pixels.count, tile.columns.count,
                   job->bias ? job->bias + tile.columns.first : NULL);
     for (int64_t tap = 0; tap < s->taps; tap += axis->taps.count) {
         Comb taps = {filters_at(job, tile.part, 0, tap, tile.columns.first), axis->taps.count,
@@ -254,7 +255,7 @@ static void weight_task(const void *argument, int64_t task, int64_t thread) {
     Tile tile = start_tile(job, &task, thread);
     tile.taps = tile_of(task % t->tap_tiles, t->tile_taps, job->sweep.taps);
     tile.part = task / t->tap_tiles;
-    fill_rows(filters_at(job, tile.part, tile.group, tile.taps.first, tile.columns.first),
+    fill_rows(job, filters_at(job, tile.part, tile.group, tile.taps.first, tile.columns.first),
               tile.taps.count * job->sweep.depth, tile.columns.count, NULL);
     int64_t end = (tile.part + 1) * t->pixel_tiles / t->parts;
     for (int64_t i = tile.part * t->pixel_tiles / t->parts; i < end; i++) {

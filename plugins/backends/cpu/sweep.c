@@ -60,11 +60,19 @@ Sweep sweep_backward(const ThConvolution *c, int64_t number) {
     return with_totals(sweep, c->batch);
 }
 
+/* Takes the last digit off a number. Many processors divide far faster in 32 bits. */
+static int64_t take_digit(int64_t *number, int64_t base) {
+    int64_t whole = *number;
+    *number = base == 1                     ? whole
+              : (whole | base) <= INT32_MAX ? (int64_t)((uint32_t)whole / (uint32_t)base)
+                                            : whole / base;
+    return whole - *number * base;
+}
+
 static int64_t place_in_whole(const Run runs[TH_SPACE_AXES], int64_t number) {
     int64_t place = 0, span = 1;
     for (int i = LAST_AXIS; i >= 0; i--) {
-        place += (runs[i].first + number % runs[i].count * runs[i].step) * span;
-        number /= runs[i].count;
+        place += (runs[i].first + take_digit(&number, runs[i].count) * runs[i].step) * span;
         span *= runs[i].size;
     }
     return place + number * span;
@@ -83,17 +91,15 @@ int64_t sweep_filter_tap(const Sweep *sweep, int64_t tap) {
 int64_t sweep_source_line(const Sweep *sweep, int64_t pixel, int64_t tap) {
     const SweepAxis *last = &sweep->axes[LAST_AXIS];
     int64_t place = 0, span = last->sources;
-    pixel /= last->targets.count;
-    tap /= last->taps.count;
+    take_digit(&pixel, last->targets.count);
+    take_digit(&tap, last->taps.count);
     for (const SweepAxis *a = last; a-- > sweep->axes;) {
-        int64_t at =
-            a->offset + pixel % a->targets.count * a->stride + tap % a->taps.count * a->dilation;
+        int64_t at = a->offset + take_digit(&pixel, a->targets.count) * a->stride +
+                     take_digit(&tap, a->taps.count) * a->dilation;
         if (at < 0 || at >= a->sources)
             return -1;
         place += at * span;
         span *= a->sources;
-        pixel /= a->targets.count;
-        tap /= a->taps.count;
     }
     return place + pixel * span;
 }
@@ -112,46 +118,76 @@ bool sweep_is_pointwise(const Sweep *sweep) {
     return sweep->taps == 1;
 }
 
-/* For pixels and taps that are each in one line. `line` is NULL for padding. */
-static void gather_line(const Sweep *sweep, const float *line, Range pixels, Range taps,
-                        float *patches, int64_t patch_size) {
+/* Which of `count` positions, from `at` on and a stride apart, lie within the source. */
+static Range inside_source(const SweepAxis *axis, int64_t at, int64_t count) {
+    int64_t first = 0, end = count;
+    while (first < count && at + first * axis->stride < 0)
+        first++;
+    while (end > first && at + (end - 1) * axis->stride >= axis->sources)
+        end--;
+    return (Range){first, end - first};
+}
+
+/* For pixels and taps that are each in one line. */
+static void gather_line(const MatrixKernels *kernels, const Sweep *sweep, const float *line,
+                        Range pixels, Range taps, Matrix patches) {
     const SweepAxis *axis = &sweep->axes[LAST_AXIS];
-    int64_t channels = sweep->groups * sweep->depth, size = line ? axis->sources : 0;
-    size_t bytes = (size_t)sweep->depth * sizeof(float);
-    bool taps_touch = line && axis->dilation == 1 && sweep->groups == 1;
-    for (int64_t j = pixels.first; j < pixels.first + pixels.count; j++, patches += patch_size) {
-        int64_t at = axis->offset + j * axis->stride + taps.first * axis->dilation;
-        if (taps_touch && at >= 0 && at + taps.count <= size) {
-            memcpy(patches, line + at * channels, (size_t)taps.count * bytes);
-            continue;
-        }
-        for (int64_t t = 0; t < taps.count; t++, at += axis->dilation)
-            if (line && at >= 0 && at < size)
-                memcpy(patches + t * sweep->depth, line + at * channels, bytes);
-            else
-                memset(patches + t * sweep->depth, 0, bytes);
+    int64_t depth = sweep->depth, channels = sweep->groups * depth;
+    int64_t at = axis->offset + pixels.first * axis->stride + taps.first * axis->dilation;
+    int64_t reach = at + (pixels.count - 1) * axis->stride + taps.count;
+    bool taps_touch = axis->dilation == 1 && sweep->groups == 1;
+    int64_t at_once = taps_touch && at >= 0 && reach <= axis->sources ? taps.count : 1;
+    for (int64_t t = 0; t < taps.count; t += at_once, at += axis->dilation) {
+        Range real = inside_source(axis, at, pixels.count);
+        int64_t end = real.first + real.count;
+        if (real.first > 0)
+            kernels->copy(matrix_from(patches, 0, t * depth), (Matrix){0}, real.first, depth);
+        if (real.count > 0)
+            kernels->copy(matrix_from(patches, real.first, t * depth),
+                          (Matrix){(float *)line + (at + real.first * axis->stride) * channels,
+                                   axis->stride * channels, 1},
+                          real.count, at_once * depth);
+        if (end < pixels.count)
+            kernels->copy(matrix_from(patches, end, t * depth), (Matrix){0}, pixels.count - end,
+                          depth);
     }
 }
 
 /* What a range has in the line of its member `index`, counted within that line. */
 static Range rest_of_line(Range range, int64_t index, int64_t line_length) {
-    int64_t first = (range.first + index) % line_length;
+    int64_t number = range.first + index, first = take_digit(&number, line_length);
     return (Range){first, th_min_int(line_length - first, range.count - index)};
 }
 
-void sweep_gather(const Sweep *sweep, const float *source, Range pixels, Range taps,
-                  float *patches) {
+void sweep_gather(const MatrixKernels *kernels, const Sweep *sweep, const float *source,
+                  Range pixels, Range taps, Matrix patches) {
     const SweepAxis *axis = &sweep->axes[LAST_AXIS];
     for (int64_t j = 0; j < pixels.count;) {
         Range some_pixels = rest_of_line(pixels, j, axis->targets.count);
         for (int64_t t = 0; t < taps.count;) {
             Range some_taps = rest_of_line(taps, t, axis->taps.count);
             int64_t line = sweep_source_line(sweep, pixels.first + j, taps.first + t);
-            gather_line(sweep, line < 0 ? NULL : source + line * sweep->groups * sweep->depth,
-                        some_pixels, some_taps, patches + (j * taps.count + t) * sweep->depth,
-                        taps.count * sweep->depth);
+            Matrix part = matrix_from(patches, j, t * sweep->depth);
+            if (line < 0)
+                kernels->copy(part, (Matrix){0}, some_pixels.count, some_taps.count * sweep->depth);
+            else
+                gather_line(kernels, sweep, source + line * sweep->groups * sweep->depth,
+                            some_pixels, some_taps, part);
             t += some_taps.count;
         }
         j += some_pixels.count;
+    }
+}
+
+void sweep_scatter(const MatrixKernels *kernels, const Sweep *sweep, float *target, Range pixels,
+                   Matrix results, int64_t columns) {
+    const Run *run = &sweep->axes[LAST_AXIS].targets;
+    int64_t channels = sweep->groups * sweep->width;
+    for (int64_t j = 0; j < pixels.count;) {
+        int64_t count = rest_of_line(pixels, j, run->count).count;
+        float *first = target + sweep_target(sweep, pixels.first + j) * channels;
+        kernels->copy((Matrix){first, run->step * channels, 1}, matrix_from(results, j, 0), count,
+                      columns);
+        j += count;
     }
 }

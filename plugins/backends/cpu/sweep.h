@@ -6,6 +6,8 @@
 
 #include <trainhost/convolution.h>
 
+#include "simd/kernels.h"
+
 /* first, first + step, and so on: `count` positions of an axis that has `size`. */
 typedef struct Run {
     int64_t count, first, step, size;
@@ -45,9 +47,12 @@ typedef struct Range {
     int64_t first, count;
 } Range;
 
-/* Copies what some pixels read with some taps to patches [pixels, taps, depth]. `source` points to
+/* Copies what some pixels read with some taps to patches [pixels, taps * depth]. `source` points to
  * a group's first channel. */
-void sweep_gather(const Sweep *sweep, const float *source, Range pixels, Range taps,
-                  float *patches);
+void sweep_gather(const MatrixKernels *kernels, const Sweep *sweep, const float *source,
+                  Range pixels, Range taps, Matrix patches);
+/* Puts results [pixels, columns] in their places. `target` points to the first of those columns. */
+void sweep_scatter(const MatrixKernels *kernels, const Sweep *sweep, float *target, Range pixels,
+                   Matrix results, int64_t columns);
 
 #endif

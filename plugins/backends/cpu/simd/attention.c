@@ -1,7 +1,6 @@
 /* Attention for one tile of queries, against one tile of keys after another.
  *
- * Every panel has a column for each query. Softmax then needs no sums across lanes, and keys and
- * values are read where they lie. */
+ * Every panel has a column for each query, so softmax needs no sums across lanes. */
 #include "functions.h"
 #include "kernels.h"
 
@@ -16,6 +15,7 @@ typedef struct Tile {
     int64_t first_key, keys; /* the present tile of keys */
     float *unused_scratch;
     Matrix q, scores;
+    Matrix k, v; /* the rows of the present keys */
 } Tile;
 
 INLINE Floats *panel_at(Matrix panel, int64_t row, int64_t vector) {
@@ -43,6 +43,23 @@ static Matrix pack(Tile *tile, Matrix tokens, int64_t width) {
     return panel;
 }
 
+static Matrix take_rows(Tile *tile, int64_t rows, int64_t width) {
+    Matrix matrix = {tile->unused_scratch, attention_row_floats(width), 1};
+    tile->unused_scratch += rows * matrix.row_stride;
+    return matrix;
+}
+
+/* The tokens of one head lie far apart, often by a multiple of the size at which they would crowd
+ * each other out of the cache. */
+static Matrix copy_rows(Matrix to, Matrix tokens, int64_t first, int64_t rows, int64_t width) {
+    OWN(matrices).copy(to, matrix_from(tokens, first, 0), rows, width);
+    return to;
+}
+
+static Matrix copy_queries(Tile *tile, Matrix tokens, int64_t width) {
+    return copy_rows(take_rows(tile, QUERY_TILE, width), tokens, tile->first, tile->queries, width);
+}
+
 static void unpack(const Tile *tile, Matrix tokens, Matrix panel, int64_t width) {
     OWN(matrices).transpose(matrix_from(tokens, tile->first, 0), panel, width, tile->queries);
 }
@@ -58,19 +75,17 @@ static void set_panel(const Tile *tile, Matrix out, Matrix a, Matrix b, int64_t 
     OWN(products).multiply(&(Product){rows, tile->vectors * LANES, depth, out, a, b});
 }
 
-/* out [width, queries] += the present keys' rows of `tokens`, weighted by `weights`. */
-static void add_to_queries(const Tile *tile, Matrix out, Matrix tokens, int64_t width,
+/* out [width, queries] += the rows of the present keys, weighted by `weights`. */
+static void add_to_queries(const Tile *tile, Matrix out, Matrix rows, int64_t width,
                            Matrix weights) {
-    Matrix a = matrix_transposed(matrix_from(tokens, tile->first_key, 0));
-    OWN(products).multiply(
-        &(Product){width, tile->vectors * LANES, tile->keys, out, a, weights, out});
+    OWN(products).multiply(&(Product){width, tile->vectors * LANES, tile->keys, out,
+                                      matrix_transposed(rows), weights, out});
 }
 
-/* The present keys' rows of `out` += the queries' rows of `tokens`, weighted by `weights`. */
-static void add_to_keys(const Tile *tile, Matrix out, Matrix tokens, int64_t width,
-                        Matrix weights) {
-    Matrix sums = matrix_from(out, tile->first_key, 0), b = matrix_from(tokens, tile->first, 0);
-    OWN(products).multiply(&(Product){tile->keys, width, tile->queries, sums, weights, b, sums});
+/* The present keys' part of `out` += the rows of the tile's queries, weighted by `weights`. */
+static void add_to_keys(const Tile *tile, Matrix out, Matrix rows, int64_t width, Matrix weights) {
+    Matrix sums = matrix_from(out, tile->first_key, 0);
+    OWN(products).multiply(&(Product){tile->keys, width, tile->queries, sums, weights, rows, sums});
 }
 
 static void find_limits(Tile *tile) {
@@ -91,6 +106,8 @@ static void open_tile(Tile *tile, const Head *head, int64_t first, float *scratc
     tile->vectors = th_ceil_div(tile->queries, LANES);
     tile->unused_scratch = scratch;
     tile->scores = take_panel(tile, KEY_TILE);
+    tile->k = take_rows(tile, KEY_TILE, head->key_width);
+    tile->v = take_rows(tile, KEY_TILE, head->value_width);
     tile->q = pack(tile, head->q, head->key_width);
     for (int64_t v = 0; v < tile->vectors; v++)
         scale_columns(tile->q, head->key_width, v, splat(head->scale));
@@ -133,8 +150,9 @@ static bool score_next_keys(Tile *tile) {
         if (tile->keys == 0)
             return false;
     } while (head->bias.data && !load_bias(tile));
-    Matrix k = matrix_from(head->k, tile->first_key, 0);
-    Product product = {tile->keys, tile->vectors * LANES, head->key_width, tile->scores, k,
+    copy_rows(tile->k, head->k, tile->first_key, tile->keys, head->key_width);
+    copy_rows(tile->v, head->v, tile->first_key, tile->keys, head->value_width);
+    Product product = {tile->keys, tile->vectors * LANES, head->key_width, tile->scores, tile->k,
                        tile->q};
     if (head->bias.data)
         product.addend = tile->scores;
@@ -186,7 +204,7 @@ static void forward(const Head *head, int64_t first, float *scratch) {
     while (score_next_keys(&tile)) {
         for (int64_t v = 0; v < tile.vectors; v++)
             advance_softmax(&tile, v, &running[v], mixed);
-        add_to_queries(&tile, mixed, head->v, head->value_width, tile.scores);
+        add_to_queries(&tile, mixed, tile.v, head->value_width, tile.scores);
     }
     for (int64_t v = 0; v < tile.vectors; v++) {
         Floats total = running[v].total;
@@ -233,15 +251,16 @@ static void backward(const Head *head, int64_t first, float *scratch) {
     open_tile(&tile, head, first, scratch);
     Matrix dy = pack(&tile, head->dy, head->value_width), grads = take_panel(&tile, KEY_TILE);
     Matrix dq = take_zero_panel(&tile, head->key_width);
+    Matrix q_rows = copy_queries(&tile, head->q, head->key_width);
+    Matrix dy_rows = copy_queries(&tile, head->dy, head->value_width);
     float means[QUERY_TILE];
     find_mean_grads(&tile, means);
     while (score_next_keys(&tile)) {
-        Matrix v = matrix_from(head->v, tile.first_key, 0);
-        set_panel(&tile, grads, v, dy, tile.keys, head->value_width);
+        set_panel(&tile, grads, tile.v, dy, tile.keys, head->value_width);
         differentiate_softmax(&tile, grads, means);
-        add_to_keys(&tile, head->dv, head->dy, head->value_width, tile.scores);
-        add_to_keys(&tile, head->dk, head->q, head->key_width, grads);
-        add_to_queries(&tile, dq, head->k, head->key_width, grads);
+        add_to_keys(&tile, head->dv, dy_rows, head->value_width, tile.scores);
+        add_to_keys(&tile, head->dk, q_rows, head->key_width, grads);
+        add_to_queries(&tile, dq, tile.k, head->key_width, grads);
     }
     unpack(&tile, head->dq, dq, head->key_width);
 }

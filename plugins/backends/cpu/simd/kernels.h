@@ -37,7 +37,7 @@ typedef struct MapKernels {
     void (*draw)(float *out, uint64_t key, int64_t first, int64_t count, bool normal);
 } MapKernels;
 
-/* ---- matrices.c: transposes and reductions ---- */
+/* ---- matrices.c: copies, transposes and reductions ---- */
 
 typedef struct Matrix {
     float *data;
@@ -56,7 +56,9 @@ static inline Matrix matrix_transposed(Matrix matrix) {
 typedef enum Fold { FOLD_SUM, FOLD_MAX, FOLD_SQUARES } Fold;
 
 typedef struct MatrixKernels {
-    /* to [columns, rows] = from [rows, columns], both with a column stride of 1. */
+    /* Both matrices have a column stride of 1. Without data, `from` is zeros. */
+    void (*copy)(Matrix to, Matrix from, int64_t rows, int64_t columns);
+    /* to [columns, rows] = from [rows, columns], with such strides. */
     void (*transpose)(Matrix to, Matrix from, int64_t rows, int64_t columns);
     /* One result for each row, or each column, of x. Squares are folded by rows only. */
     void (*fold_rows)(Fold fold, double *out, Matrix x, int64_t rows, int64_t columns);
@@ -167,8 +169,15 @@ typedef struct Head {
     Matrix dy, dq, dk, dv;
 } Head;
 
+/* A copied row fills whole vectors of any instruction set. */
+static inline int64_t attention_row_floats(int64_t width) {
+    return th_ceil_div(width, 16) * 16;
+}
+
 static inline int64_t attention_scratch_floats(int64_t key_width, int64_t value_width) {
-    return QUERY_TILE * (2 * key_width + value_width + (int64_t)2 * KEY_TILE);
+    return QUERY_TILE * (2 * key_width + value_width + (int64_t)2 * KEY_TILE) +
+           (QUERY_TILE + KEY_TILE) *
+               (attention_row_floats(key_width) + attention_row_floats(value_width));
 }
 
 /* Both handle the tile of queries from `first` on. `backward` adds to dk and dv. */

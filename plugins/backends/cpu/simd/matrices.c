@@ -1,6 +1,22 @@
-/* Transposes and reductions of matrices. */
+/* Copies, transposes and reductions of matrices. */
 #include "kernels.h"
 #include "vector.h"
+
+INLINE void copy_or_clear(Matrix to, Matrix from, int64_t rows, int64_t columns, bool clears) {
+    for (int64_t row = 0; row < rows; row++) {
+        float *target = matrix_from(to, row, 0).data;
+        const float *source = clears ? NULL : matrix_from(from, row, 0).data;
+        for (int64_t i = 0; i < columns; i += LANES)
+            store(target + i, clears ? ZEROS : load(source + i, columns - i), columns - i);
+    }
+}
+
+static void copy(Matrix to, Matrix from, int64_t rows, int64_t columns) {
+    if (from.data)
+        copy_or_clear(to, from, rows, columns, false);
+    else
+        copy_or_clear(to, from, rows, columns, true);
+}
 
 /* ---- Transposes ---- */
 
@@ -20,8 +36,10 @@ INLINE void zip_halves(Floats *square) {
 INLINE void transpose_square(Matrix to, Matrix from, int64_t rows, int64_t columns) {
     Floats square[LANES];
     UNROLLED
-    for (int i = 0; i < LANES; i++)
+    for (int i = 0; i < LANES; i++) {
         square[i] = i < rows ? load(from.data + i * from.row_stride, columns) : ZEROS;
+        __builtin_prefetch(from.data + (i + LANES) * from.row_stride, 0, 2);
+    }
     UNROLLED
     for (int round = 0; round < __builtin_ctz(LANES); round++)
         zip_halves(square);
@@ -124,4 +142,4 @@ static void fold_columns(Fold fold, double *out, Matrix x, int64_t rows, int64_t
         }
 }
 
-const MatrixKernels OWN(matrices) = {transpose, fold_rows, fold_columns};
+const MatrixKernels OWN(matrices) = {copy, transpose, fold_rows, fold_columns};
