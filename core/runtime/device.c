@@ -54,6 +54,11 @@ ThDtype device_dtype(const Device *device, ThDtype dtype) {
     return th_dtype_is_float(dtype) ? device->backend->real : TH_I64;
 }
 
+bool device_rounds_factors(const Device *device, ThDtype dtype) {
+    return dtype && device->backend->rounds_factors &&
+           device->backend->rounds_factors(device->self, dtype);
+}
+
 ThStatus device_allocate(const Device *device, int64_t bytes, void **memory, ThError *error) {
     *memory = NULL;
     return device->backend->allocate(device->self, th_max_int(bytes, 1), memory, error);

@@ -20,6 +20,8 @@ void device_close(Device *device);
 
 /* The type that holds a tensor of this type on the device. */
 ThDtype device_dtype(const Device *device, ThDtype dtype);
+/* See `rounds_factors` of ThBackend. False for the type 0. */
+bool device_rounds_factors(const Device *device, ThDtype dtype);
 
 ThStatus device_allocate(const Device *device, int64_t bytes, void **memory, ThError *error);
 /* NULL is allowed. */

@@ -74,7 +74,10 @@ static ThStatus place_op(Planner *p, const Node *node) {
         operands[node->input_count + i] = p->places[output.id];
         output_count = i + 1;
     }
-    TH_TRY(add_step(p, node, operands, node->code == TH_OP_NORM_GRAD ? 3 : output_count));
+    Node launched = *node;
+    if (node->code == TH_OP_MATMUL || node->code == TH_OP_LINEAR)
+        launched.attributes.dtype = precision_of_factors(p, node);
+    TH_TRY(add_step(p, &launched, operands, node->code == TH_OP_NORM_GRAD ? 3 : output_count));
     return narrows ? precision_round_outputs(p, node) : TH_OK;
 }
 

@@ -81,6 +81,8 @@ ThStatus precision_begin(Planner *p);
 /* Gives the inputs the types that the op is to compute with. `*narrows` tells whether it writes
  * 16-bit values. */
 ThStatus precision_of_inputs(Planner *p, const Node *node, Place *inputs, bool *narrows);
+/* The type that the kernel of a product rounds its factors to; 0 if they come rounded. */
+ThDtype precision_of_factors(const Planner *p, const Node *node);
 /* The type that holds an output of an op that narrows. */
 ThDtype precision_of_output(const Planner *p, const Node *node, int64_t index);
 /* After the step of an op that narrows. */

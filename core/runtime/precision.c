@@ -39,6 +39,15 @@ static bool is_product(const Node *node) {
     }
 }
 
+ThDtype precision_of_factors(const Planner *p, const Node *node) {
+    ThDtype narrow_type = p->graph->setup.narrow;
+    bool is_matrix_product = (node->code == TH_OP_MATMUL || node->code == TH_OP_LINEAR) &&
+                             is_product(node) && th_dtype(node->outputs[0]) == wide_type(p);
+    return is_matrix_product && device_rounds_factors(p->graph->setup.device, narrow_type)
+               ? narrow_type
+               : 0;
+}
+
 /* A weight's gradient is summed in float32, and rounding it on the way there would only lose. */
 ThStatus precision_begin(Planner *p) {
     const Graph *graph = p->graph;
@@ -141,7 +150,7 @@ ThStatus precision_of_inputs(Planner *p, const Node *node, Place *inputs, bool *
     if (is_real && followed_inputs(node))
         return follow_inputs(p, node, inputs, narrows);
     if (is_real && is_product(node)) {
-        for (int64_t i = 0; i < node->input_count; i++)
+        for (int64_t i = precision_of_factors(p, node) ? 2 : 0; i < node->input_count; i++)
             if (node->code != TH_OP_ATTENTION_GRAD || i != ATTENTION_GRAD_LOG_SUMS)
                 TH_TRY(narrow(p, node, &inputs[i]));
         bool may_stay = node->code == TH_OP_MATMUL || node->code == TH_OP_CONVOLUTION_WEIGHT_GRAD;

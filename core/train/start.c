@@ -233,7 +233,8 @@ static void announce(const Run *run) {
                 .text);
     if (trainer->team->size > 1)
         message(TH_INFO, "%s", sharding_describe(&model->sharding).text);
-    if (model->narrow && !backend->has_narrow_types)
+    if (model->narrow && !backend->has_narrow_types &&
+        !device_rounds_factors(&model->device, model->narrow))
         message(TH_INFO, "%s on %s has that type's rounding, but will not be faster than fp32",
                 model->narrow == TH_F16 ? "fp16" : "bf16", model->device.name);
     if (model->recomputed_blocks)

@@ -16,7 +16,8 @@ static void products_round_their_inputs_but_not_the_weights(void **state) {
                 narrow_types[i % 2], i / 2 ? "reference" : "cpu")
                 .text);
         assert_near(final_value("layer.weight", 0), 1 - 0.001 * rounded[i % 2], 6e-8);
-        assert_contains(outcome.err, "will not be faster");
+        if (i > 0) /* this processor may have instructions for bf16 */
+            assert_contains(outcome.err, "will not be faster");
     }
 }
 

@@ -24,14 +24,19 @@ static bool is_attention(ThOpCode op) {
     return op == TH_OP_ATTENTION || op == TH_OP_ATTENTION_GRAD;
 }
 
+static bool is_product(ThOpCode op) {
+    return op == TH_OP_MATMUL || op == TH_OP_LINEAR;
+}
+
 static bool keeps_one_type(ThOpCode op) {
-    return op == TH_OP_MATMUL || op == TH_OP_LINEAR || is_attention(op) || op == TH_OP_ACTIVATION ||
+    return is_product(op) || is_attention(op) || op == TH_OP_ACTIVATION ||
            op == TH_OP_ACTIVATION_GRAD || op == TH_OP_ROPE || op == TH_OP_CONCAT ||
            (op >= TH_OP_CONVOLUTION && op <= TH_OP_CONVOLUTION_WEIGHT_GRAD);
 }
 
 static bool narrows_input(const ThCall *call, int32_t i, ThDtype narrow) {
-    if (call->inputs[i].dtype != TH_F32 || (call->op == TH_OP_ROPE && i > 0) ||
+    if ((call->attributes.dtype == narrow && is_product(call->op) && i < 2) ||
+        call->inputs[i].dtype != TH_F32 || (call->op == TH_OP_ROPE && i > 0) ||
         (call->op == TH_OP_ATTENTION_GRAD && i == ATTENTION_GRAD_LOG_SUMS))
         return false;
     return keeps_one_type(call->op) || narrow == TH_BF16 || i % 2 == 0;
@@ -186,8 +191,11 @@ static ThStatus compare_types(const Device *device, const ThCall *call, ThDtype 
     Pool pool = {0};
     Repeat wide = {device, dtype, .pool = &pool}, narrow = wide;
     ThStatus status = repeat(&wide, call, false, error);
+    ThCall asked = *call; /* a back end without such types is asked to round the factors */
+    bool has_types = device->backend->has_narrow_types;
+    asked.attributes.dtype = has_types ? call->attributes.dtype : dtype;
     if (status == TH_OK)
-        status = repeat(&narrow, call, true, error);
+        status = repeat(&narrow, &asked, has_types, error);
     for (int32_t i = 0; status == TH_OK && i < call->output_count; i++)
         status = compare_output(&narrow, &wide, call->input_count + i, error);
     pool_free(&pool);
@@ -195,13 +203,18 @@ static ThStatus compare_types(const Device *device, const ThCall *call, ThDtype 
 }
 
 static ThStatus inspect(const Device *device, const ThCall *call, ThError *error) {
+    if (!device->backend->has_narrow_types)
+        return is_product(call->op) && call->outputs[0].dtype == TH_F32
+                   ? compare_types(device, call, TH_BF16, error)
+                   : TH_OK;
     TH_TRY(compare_types(device, call, TH_BF16, error));
     return compare_types(device, call, TH_F16, error);
 }
 
 ThStatus check_narrow_types(const Case *test, Rigs *rigs, ThError *error) {
     Rig *rig = &rigs->tested[0];
-    if (test->refusal || !rig->backend->has_narrow_types)
+    if (test->refusal ||
+        !(rig->backend->has_narrow_types || device_rounds_factors(&rig->bench.device, TH_BF16)))
         return TH_OK;
     Trial trial;
     ThStatus status = trial_prepare(&trial, test, error);

@@ -3,11 +3,12 @@ trainhost_ship_plugin(cpu
           relative.c rowwise.c sweep.c trellis.c walk.c
   LIBRARIES Threads::Threads m)
 
-# Compiles the kernels for one instruction set, with the flags that follow its name.
-function(add_cpu_kernels isa)
-  add_library(cpu_${isa} OBJECT
-    simd/attention.c simd/correlation.c simd/maps.c simd/matrices.c simd/products.c
-    simd/relative.c simd/rows.c)
+set(every_isa simd/attention.c simd/correlation.c simd/maps.c simd/matrices.c simd/products.c
+              simd/relative.c simd/rows.c)
+
+# Compiles kernels for one instruction set, with the flags that follow.
+function(add_cpu_kernels isa sources)
+  add_library(cpu_${isa} OBJECT ${sources})
   set_target_properties(cpu_${isa} PROPERTIES
     POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
   target_compile_definitions(cpu_${isa} PRIVATE ISA=${isa})
@@ -16,9 +17,16 @@ function(add_cpu_kernels isa)
   target_link_libraries(cpu_plugin PRIVATE cpu_${isa})
 endfunction()
 
-add_cpu_kernels(portable)
+add_cpu_kernels(portable "${every_isa}")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  add_cpu_kernels(avx2 -mavx2 -mfma)
-  add_cpu_kernels(avx512 -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma)
+  set(avx512 -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma)
+  add_cpu_kernels(avx2 "${every_isa}" -mavx2 -mfma)
+  add_cpu_kernels(avx512 "${every_isa}" ${avx512})
   target_compile_definitions(cpu_plugin PRIVATE HAVE_X86_KERNELS)
+  include(CheckCCompilerFlag)
+  check_c_compiler_flag(-mavx512bf16 compiler_has_bfloat16)
+  if(compiler_has_bfloat16)
+    add_cpu_kernels(bfloat16 simd/bfloat16.c ${avx512} -mavx512bf16)
+    target_compile_definitions(cpu_plugin PRIVATE HAVE_BFLOAT16_KERNELS)
+  endif()
 endif()

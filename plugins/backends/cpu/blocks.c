@@ -92,6 +92,7 @@ void multiply_alone(const Kernels *kernels, const Product *p, Packs *packs) {
 
 typedef struct Job {
     const Cpu *cpu;
+    const Kernels *kernels;
     const Products *products;
     Corner size;
     int64_t row_blocks, column_blocks, depth;
@@ -104,14 +105,14 @@ static void block_task(const void *argument, int64_t task, int64_t thread) {
     job->products->locate(job->products->context, strip / job->column_blocks, &p);
     Corner at = {task % job->row_blocks * job->size.row,
                  strip % job->column_blocks * job->size.column, job->depth};
-    multiply_block(job->cpu->kernels.products, &p, at, job->size, &job->cpu->packs[thread]);
+    multiply_block(job->kernels->products, &p, at, job->size, &job->cpu->packs[thread]);
 }
 
 static void narrow_task(const void *argument, int64_t task, int64_t thread) {
     const Job *job = argument;
     Product p = job->products->each;
     job->products->locate(job->products->context, task / job->row_blocks, &p);
-    multiply_narrow_block(&job->cpu->kernels, &p, task % job->row_blocks * NARROW_ROWS,
+    multiply_narrow_block(job->kernels, &p, task % job->row_blocks * NARROW_ROWS,
                           &job->cpu->packs[thread]);
 }
 
@@ -123,20 +124,19 @@ static int64_t column_parts(const Products *products, int64_t threads) {
     return (int64_t)fmax(round(fmin(parts, sharers)), 1);
 }
 
-void multiply_together(const Cpu *cpu, const Products *products) {
-    const ProductKernels *kernels = cpu->kernels.products;
+void multiply_together(const Cpu *cpu, const Kernels *kernels, const Products *products) {
     const Product *p = &products->each;
     bool is_shared = products->count * p->rows * p->columns * p->depth >= TASK_PRODUCTS;
-    if (is_narrow(&cpu->kernels, p)) {
-        Job job = {cpu, products, .row_blocks = th_ceil_div(p->rows, NARROW_ROWS)};
+    if (is_narrow(kernels, p)) {
+        Job job = {cpu, kernels, products, .row_blocks = th_ceil_div(p->rows, NARROW_ROWS)};
         pool_run(is_shared ? cpu->pool : NULL, products->count * job.row_blocks, narrow_task, &job);
         return;
     }
     int64_t threads = is_shared ? cpu->threads : 1, parts = column_parts(products, threads);
-    int64_t column_blocks = th_ceil_div(p->columns, parts * kernels->block_columns) * parts;
-    Job job = {cpu,
-               products,
-               {BLOCK_ROWS, part_size(p->columns, column_blocks, kernels->strip), block_depth(p)}};
+    int64_t column_blocks =
+        th_ceil_div(p->columns, parts * kernels->products->block_columns) * parts;
+    int64_t columns = part_size(p->columns, column_blocks, kernels->products->strip);
+    Job job = {cpu, kernels, products, {BLOCK_ROWS, columns, block_depth(p)}};
     job.row_blocks = th_ceil_div(p->rows, job.size.row);
     job.column_blocks = th_ceil_div(p->columns, job.size.column);
     for (; job.depth < th_max_int(p->depth, 1); job.depth += job.size.depth) {

@@ -27,6 +27,6 @@ typedef struct Products {
     const void *context;
 } Products;
 
-void multiply_together(const Cpu *cpu, const Products *products);
+void multiply_together(const Cpu *cpu, const Kernels *kernels, const Products *products);
 
 #endif

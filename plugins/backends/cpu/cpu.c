@@ -85,6 +85,10 @@ static ThStatus start(void *self, const ThHost *host, ThError *error) {
     cpu->kernels = find_kernels(isa);
     if (!cpu->kernels.maps)
         return th_refuse(error, "isa: this processor has no %s; use \"auto\"", isa_names[isa]);
+#ifdef HAVE_BFLOAT16_KERNELS
+    if (isa == ISA_AVX512 && __builtin_cpu_supports("avx512bf16"))
+        cpu->bfloat16_products = &bfloat16_products;
+#endif
     cpu->threads = th_max_int(host->threads, 1);
     snprintf(cpu->description, sizeof cpu->description, "%lld thread%s, %s",
              (long long)cpu->threads, cpu->threads == 1 ? "" : "s", isa_names[isa]);
@@ -100,6 +104,10 @@ static void stop(void *self) {
 
 static const char *describe(const void *self) {
     return ((const Cpu *)self)->description;
+}
+
+static bool rounds_factors(const void *self, ThDtype dtype) {
+    return dtype == TH_BF16 && ((const Cpu *)self)->bfloat16_products;
 }
 
 /* ---- Ops ---- */
@@ -170,4 +178,4 @@ TH_BACKEND_PLUGIN("cpu", Cpu, options, .summary = "Threaded, vectorised float32 
                   .start = start, .stop = stop, .real = TH_F32, .allocate = allocate,
                   .release = release, .upload = transfer, .download = transfer, .prepare = prepare,
                   .launch = launch, .accepts = accepts, .describe = describe,
-                  .widens_bfloat16 = true)
+                  .widens_bfloat16 = true, .rounds_factors = rounds_factors)

@@ -28,6 +28,7 @@ typedef struct Cpu {
 
     int64_t threads;
     Kernels kernels;
+    const ProductKernels *bfloat16_products; /* NULL without such instructions */
     Pool *pool;
     struct Packs *packs; /* of each thread: see blocks.h */
     char description[64];

@@ -81,8 +81,11 @@ static void any_type_task(const void *job, int64_t task, int64_t thread) {
 static ThStatus launch_matmul(const Cpu *cpu, const ThCall *call, ThError *error) {
     (void)error;
     Products products = describe(call);
+    Kernels kernels = cpu->kernels;
+    if (call->attributes.dtype == TH_BF16)
+        kernels.products = cpu->bfloat16_products;
     if (call->outputs[0].dtype == TH_F32)
-        multiply_together(cpu, &products);
+        multiply_together(cpu, &kernels, &products);
     else
         pool_run(cpu->pool, products.count * products.each.rows, any_type_task, &products);
     return TH_OK;

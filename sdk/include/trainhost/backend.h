@@ -66,6 +66,9 @@ typedef struct ThBackend {
     /* Without `has_narrow_types`: TH_OP_CAST still takes TH_BF16, and gives `real` or TH_BF16.
      * That is all it takes to hold frozen weights in that type. */
     bool widens_bfloat16;
+    /* Without `has_narrow_types`: whether TH_OP_MATMUL and TH_OP_LINEAR can round their two factors
+     * to this 16-bit type themselves. They are then asked to by the attribute `dtype`. */
+    bool (*rounds_factors)(const void *self, ThDtype dtype);
 } ThBackend;
 
 #define TH_BACKEND_PLUGIN(name, Type, options, ...)                                                \

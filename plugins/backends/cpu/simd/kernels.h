@@ -1,4 +1,4 @@
-/* The float32 kernels: single-threaded loops over a piece of an op. The sources in this folder are
+/* The float32 kernels: single-threaded loops over a piece of an op. Most sources in this folder are
  * compiled once for each instruction set, with ISA defined as its name. */
 #ifndef CPU_SIMD_KERNELS_H
 #define CPU_SIMD_KERNELS_H
@@ -215,6 +215,8 @@ typedef struct RelativeKernels {
 DECLARE_KERNELS(portable);
 DECLARE_KERNELS(avx2);
 DECLARE_KERNELS(avx512);
+/* bfloat16.c: they round both factors to that type, and have no `multiply`. */
+extern const ProductKernels bfloat16_products;
 
 #define PASTE_NAMES(isa, table) isa##_##table
 #define TABLE_OF(isa, table) PASTE_NAMES(isa, table)
