@@ -42,6 +42,9 @@ endfunction()
 
 # unit/ drives the host's parts and cli/ the real command line: a program for each file.
 file(GLOB programs CONFIGURE_DEPENDS unit/test_*.c cli/test_*.c)
+if(NOT TARGET video_common)
+  list(FILTER programs EXCLUDE REGEX "/test_yuv420\\.c$")
+endif()
 foreach(source IN LISTS programs)
   cmake_path(GET source STEM name)
   trainhost_add_test(${name} ${source})
@@ -50,6 +53,11 @@ endforeach()
 set(zipformer "${PROJECT_SOURCE_DIR}/plugins/models/zipformer")
 target_sources(test_transcripts PRIVATE ${zipformer}/edits.c ${zipformer}/spelling.c)
 target_include_directories(test_transcripts PRIVATE ${zipformer})
+
+if(TARGET video_common)
+  target_link_libraries(test_yuv420 PRIVATE video_common)
+  target_include_directories(test_yuv420 PRIVATE ${PROJECT_SOURCE_DIR}/plugins/datasets/video)
+endif()
 
 file(GLOB op_cases CONFIGURE_DEPENDS ops/*.c)
 list(FILTER op_cases EXCLUDE REGEX "/test_ops\\.c$")

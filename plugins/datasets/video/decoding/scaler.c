@@ -34,7 +34,7 @@ static void set_colours(struct SwsContext *context, const Conversion *conversion
 }
 
 static ThStatus prepare(Scaler *scaler, const Conversion *to_do, ThError *error) {
-    if (scaler->context && !memcmp(to_do, &scaler->conversion, sizeof *to_do))
+    if ((scaler->own || scaler->context) && !memcmp(to_do, &scaler->conversion, sizeof *to_do))
         return TH_OK;
     scaler_free(scaler);
     if (!(scaler->scaled = av_frame_alloc()))
@@ -47,6 +47,9 @@ static ThStatus prepare(Scaler *scaler, const Conversion *to_do, ThError *error)
     /* At the same height, the bilinear filter takes a short cut that misplaces rows of chroma. */
     int filter =
         scaler->is_bilinear && to_do->to_height != to_do->from_height ? SWS_BILINEAR : SWS_BICUBIC;
+    scaler->conversion = *to_do;
+    if (filter == SWS_BICUBIC && yuv420_suits(to_do))
+        return (scaler->own = yuv420_create(to_do)) ? TH_OK : th_out_of_memory(error);
     scaler->context =
         sws_getContext(to_do->from_width, to_do->from_height, to_do->format, to_do->to_width,
                        to_do->to_height, AV_PIX_FMT_RGB24, SCALING | filter, NULL, NULL, NULL);
@@ -54,7 +57,6 @@ static ThStatus prepare(Scaler *scaler, const Conversion *to_do, ThError *error)
         return th_refuse(error, "cannot scale it from %dx%d to %dx%d", to_do->from_width,
                          to_do->from_height, to_do->to_width, to_do->to_height);
     set_colours(scaler->context, to_do);
-    scaler->conversion = *to_do;
     return TH_OK;
 }
 
@@ -94,6 +96,10 @@ static ThStatus scale(Scaler *scaler, const AVFrame *frame, Size size, ThError *
                              (int)size.width,        frame->format, (int)frame->colorspace,
                              (int)frame->color_range};
     TH_TRY(prepare(scaler, &conversion, error));
+    if (scaler->own) {
+        yuv420_convert(scaler->own, frame, scaler->scaled->data[0], scaler->scaled->linesize[0]);
+        return TH_OK;
+    }
     int code = sws_scale(scaler->context, (const uint8_t *const *)frame->data, frame->linesize, 0,
                          frame->height, scaler->scaled->data, scaler->scaled->linesize);
     return code < 0 ? ffmpeg_failure(code, "cannot scale it", error) : TH_OK;
@@ -132,6 +138,8 @@ ThStatus scaler_convert_still(Scaler *scaler, const AVFrame *frame, const int32_
 }
 
 void scaler_free(Scaler *scaler) {
+    yuv420_free(scaler->own);
+    scaler->own = NULL;
     sws_freeContext(scaler->context);
     scaler->context = NULL;
     av_frame_free(&scaler->scaled);

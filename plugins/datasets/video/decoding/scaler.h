@@ -4,18 +4,14 @@
 
 #include "../picture.h"
 #include "decoder.h"
-
-/* What a scaling context was made for. */
-typedef struct Conversion {
-    int from_height, from_width, to_height, to_width;
-    int format, matrix, range;
-} Conversion;
+#include "yuv420.h"
 
 /* Starts as {cover, is_bilinear}. */
 typedef struct Scaler {
     Cover cover;
     bool is_bilinear; /* or else bicubic */
     Conversion conversion;
+    Yuv420 *own; /* or else `context` */
     struct SwsContext *context;
     AVFrame *scaled;
 } Scaler;
