@@ -96,11 +96,19 @@ class Comparison:
             jobs["compiled"] = Job([*self.theirs("train", size), "--compile"])
         return jobs
 
+    def own_product_rate(self) -> float:
+        """On some processors, PyTorch's library stays far below the peak."""
+        config = str(harness.BENCH.parent / "examples/mlp.json")
+        words = f"--profile --overwrite --output peak --set device={self.arguments.device}".split()
+        words += ["--set", f"train.precision={self.arguments.precision}", "--set", "train.steps=2"]
+        report = self.run([harness.HOST, "--config", config, *words, *self.threads])
+        return 1e9 * float(report.split("measured peaks of ")[1].split()[0])
+
     def take_round(self, jobs: dict[str, Job]) -> None:
         arguments = self.arguments
         machine = json.loads(self.run(self.theirs("machine", arguments.size)))
         self.machine = f"PyTorch {machine['torch']} on {machine['name']}"
-        self.products.append(machine["flops_per_second"])
+        self.products.append(max(machine["flops_per_second"], self.own_product_rate()))
         for name, job in jobs.items():
             [timing] = harness.measure(
                 [job], self.folder, arguments.steps, arguments.on_gpu, self.deadline

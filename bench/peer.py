@@ -1,4 +1,4 @@
-"""PyTorch's side of the benchmarks, which compare.py and ranks.py start as processes of its own."""
+"""PyTorch's side of the benchmarks, which the other scripts start as processes of its own."""
 
 import argparse
 import importlib
@@ -101,13 +101,14 @@ def main() -> None:
     parser.add_argument("--precision", choices=DTYPES, default="fp32")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--compile", action="store_true")
+    parser.add_argument("--tenfold", choices=["batch", "length", "depth"])
     arguments = parser.parse_args()
     torch.set_num_threads(arguments.threads)
     torch.manual_seed(0)
     model = importlib.import_module(f"models.{arguments.model}")
     if arguments.size not in model.SIZES:
         parser.error(f"{arguments.model} has only the sizes {', '.join(model.SIZES)}")
-    workload = model.SIZES[arguments.size]
+    workload = model.GROWTH.tenfold(model.SIZES[arguments.size], arguments.tenfold)
     if arguments.job == "machine":
         describe_machine(arguments.device, arguments.precision)
     elif arguments.job == "train":

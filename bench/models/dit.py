@@ -6,7 +6,7 @@ import torch
 from peers import dit
 from torch import Tensor
 
-from models import Compiler, Options, Tensors, Workload
+from models import Compiler, Growth, Options, Tensors, Workload
 
 shapes = dit.shapes
 
@@ -33,8 +33,9 @@ SIZES = {
     "cpu": Workload(size(4, 8, 6, 512, 256), (4, 16, 8, 32, 32), clip_grad=1),
     "gpu": Workload(size(8, 16, 30, 4096, 768), (4, 16, 16, 48, 80), clip_grad=1),
 }
+GROWTH = Growth(4, ("num_layers", "num_single_layers"))
 # By the number of latent frames: how many of them each sample uses, and the length of its text.
-UNITS = {3: [3, 2, 3, 1], 4: [4, 3, 2, 1] * 4, 8: [5, 5, 5, 4], 16: [16, 16, 16, 16]}
+UNITS = {3: [3, 2, 3, 1], 4: [4, 3, 2, 1], 8: [5, 5, 5, 4], 16: [16, 16, 16, 16]}
 TEXT_TOKENS = {3: 4, 4: 5, 8: 32, 16: 128}
 
 
@@ -43,7 +44,7 @@ def make_batch(workload: Workload) -> Tensors:
     tokens = TEXT_TOKENS[frames]
     return {
         "latents": torch.randn(workload.batch),
-        "units": torch.tensor(UNITS[frames]),
+        "units": torch.tensor(UNITS[frames] * (count // 4)),
         "prompt_embeds": torch.randn(count, tokens, workload.model["joint_attention_dim"]),
         "prompt_attention_mask": torch.ones(count, tokens, dtype=torch.int64),
         "pooled_prompt_embeds": torch.randn(count, workload.model["pooled_projection_dim"]),

@@ -7,7 +7,7 @@ from peers import linear, linear_shapes, vit
 from torch import Tensor
 from torch.nn import functional as F
 
-from models import Compiler, Options, Shapes, Tensors, Workload
+from models import Compiler, Growth, Options, Shapes, Tensors, Workload
 
 PATCH, EPSILON = 4, 1e-5
 PREFIXES = ("", "decoder_")
@@ -29,6 +29,7 @@ SIZES = {
     "gpu": Workload(size(128, 512, 1024, 24, 16), (100, 128, 512), clip_grad=0.8),
     "large": Workload(size(128, 512, 1024, 33, 16), (2, 128, 512), clip_grad=0.8),
 }
+GROWTH = Growth(2, ("depth", "decoder_depth"), ("time_len",))
 
 
 def shapes(model: Options) -> Shapes:

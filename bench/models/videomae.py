@@ -7,7 +7,7 @@ from peers import linear, linear_shapes, vit
 from torch import Tensor
 from torch.nn import functional as F
 
-from models import Compiler, Options, Shapes, Tensors, Workload
+from models import Compiler, Growth, Options, Shapes, Tensors, Workload
 
 TUBELET, EPSILON = 2, 1e-6
 PARTS = ("encoder", "decoder")
@@ -29,6 +29,7 @@ SIZES = {
     "cpu": Workload(size(384, 12, 4), (4, 16, 224, 224, 3)),
     "gpu": Workload(size(768, 12, 4), (64, 16, 224, 224, 3)),
 }
+GROWTH = Growth(1, ("encoder_depth", "decoder_depth"))
 
 
 def shapes(model: Options) -> Shapes:

@@ -7,7 +7,7 @@ from peers import linear_shapes, prefixed, zipformer
 from peers.zipformer import of_stack
 from torch import Tensor
 
-from models import Compiler, Options, Shapes, Tensors, Workload
+from models import Compiler, Growth, Options, Shapes, Tensors, Workload
 
 MEDIUM: Options = {
     "plugin": "zipformer",
@@ -72,6 +72,7 @@ SIZES = {
     "cpu": Workload(SMALL, (4, 1000, 80)),
     "gpu": Workload(MEDIUM, (64, 1500, 80)),
 }
+GROWTH = Growth(1, ("num_encoder_layers",))
 
 
 def filter_shapes(filters: Shapes) -> Shapes:
