@@ -1,6 +1,9 @@
 #include "decoder.h"
 
+#include <stdlib.h>
+
 #define MOST_FRAME_PIXELS ((int64_t)8192 * 8192)
+#define FIRST_SOUND_X264 151
 
 #define key_frame_is_gone(error) th_refuse(error, "it has changed since it was first read")
 
@@ -60,13 +63,23 @@ ThStatus decoder_start(Decoder *decoder, KeyFrame first, ThError *error) {
     return skip_to(&decoder->container, first) ? TH_OK : key_frame_is_gone(error);
 }
 
-/* Only the first packet of H.264 names the encoder, whose old faults the decoder must copy. */
+static bool names_faulty_encoder(const AVPacket *packet) {
+    static const char mark[] = "x264 - core ";
+    const char *found = memmem(packet->data, (size_t)packet->size, mark, strlen(mark));
+    return found && strtol(found + strlen(mark), NULL, 10) < FIRST_SOUND_X264; /* it is padded */
+}
+
+/* Only the first packet of H.264 names the encoder, whose old faults the decoder must copy. Of any
+ * other, the headers are enough. */
 static ThStatus open_for_seeking(Decoder *decoder, ThError *error) {
     TH_TRY(decoder_rewind(decoder, error));
-    if (decoder->codec->codec_id == AV_CODEC_ID_H264 && container_read(&decoder->container) == 0 &&
-        avcodec_send_packet(decoder->codec, decoder->container.packet) == AVERROR(ENOMEM))
-        return th_out_of_memory(error);
-    return TH_OK;
+    if (decoder->codec->codec_id != AV_CODEC_ID_H264 || container_read(&decoder->container) != 0)
+        return TH_OK;
+    if (!names_faulty_encoder(decoder->container.packet))
+        decoder->codec->skip_frame = AVDISCARD_ALL;
+    int code = avcodec_send_packet(decoder->codec, decoder->container.packet);
+    decoder->codec->skip_frame = AVDISCARD_DEFAULT;
+    return code == AVERROR(ENOMEM) ? th_out_of_memory(error) : TH_OK;
 }
 
 ThStatus decoder_seek(Decoder *decoder, KeyFrame key, ThError *error) {
