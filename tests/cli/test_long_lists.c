@@ -97,12 +97,29 @@ static void speech(void **state) {
     check_list("speech", "wav.scp", "a.wavu0000000" TEXT);
 }
 
+static void missing_files_are_found_in_a_folder_that_was_read_whole(void **state) {
+    const char *lines = "";
+    for (int i = 0; i < 100; i++) {
+        write_text(path_format("set/%d.mp4", i).text, "never decoded");
+        lines = pool_format(scratch_pool(), "%sset/%d.mp4\n", lines, i);
+    }
+    assert_int_equal(symlink("0.mp4", "set/link.mp4") | symlink("gone", "set/dangling.mp4"), 0);
+    write_text("a.txt", pool_format(scratch_pool(),
+                                    "%sset/link.mp4\nset/dangling.mp4\n"
+                                    "set/100.mp4\n",
+                                    lines));
+    dataset_refuses("video", "'path': 'a.txt'", "set/dangling.mp4 does not exist");
+    open_dataset("video", "'path': 'a.txt', 'skip_missing': true");
+    assert_int_equal(sample_count(), 101);
+}
+
 int main(void) {
     prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0); /* a huge page would be 30 bytes a sample */
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(videos, enter, dataset_leave),
         cmocka_unit_test_setup_teardown(latents, enter, dataset_leave),
         cmocka_unit_test_setup_teardown(speech, enter, dataset_leave),
+        DATASET_TEST(missing_files_are_found_in_a_folder_that_was_read_whole),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -64,7 +64,7 @@ typedef struct ThMap {
     uint64_t slot_count;
 } ThMap;
 
-static inline uint64_t th_map_hash(const char *key) {
+static inline uint64_t th_text_hash(const char *key) {
     size_t length = strlen(key);
     uint64_t hash = length, word;
     for (; length >= sizeof word; key += sizeof word, length -= sizeof word) {
@@ -73,12 +73,12 @@ static inline uint64_t th_map_hash(const char *key) {
     }
     for (word = 0; length > 0;)
         word = word << 8 | (uint8_t)key[--length];
-    return th_random_bits(hash, word) >> 32;
+    return th_random_bits(hash, word);
 }
 
 /* NULL if it has none. The item lasts until the next is added. */
 static inline ThMapItem *th_map_find(const ThMap *map, const char *key) {
-    uint64_t hash = th_map_hash(key), slot;
+    uint64_t hash = th_text_hash(key) >> 32, slot;
     for (uint64_t at = hash; map->slots && (slot = map->slots[at & (map->slot_count - 1)]); at++)
         if (slot >> 32 == hash && !strcmp(map->items[(uint32_t)slot - 1].key, key))
             return &map->items[(uint32_t)slot - 1];
@@ -111,7 +111,7 @@ static inline bool th_map_add(ThMap *map, const char *key, int64_t value) {
     }
     map->items[map->count].key = key;
     map->items[map->count++].value = value;
-    th_map_place(map->slots, map->slot_count, th_map_hash(key) << 32 | (uint64_t)map->count);
+    th_map_place(map->slots, map->slot_count, th_text_hash(key) >> 32 << 32 | (uint64_t)map->count);
     return true;
 }
 

@@ -66,6 +66,7 @@ ThStatus corpus_read(Corpus *corpus, ThError *error) {
     const CorpusOptions *options = corpus->options;
     ThStatus status = read_path(corpus, options->path, error);
     th_map_free(&corpus->recording_numbers);
+    th_presence_free(&corpus->presence);
     TH_TRY(status);
     if (corpus->missing > MOST_NAMED)
         th_message(corpus->host, TH_WARNING, "%s: %lld files in all do not exist, and are left out",

@@ -5,7 +5,7 @@
 #include <jansson.h>
 
 #include <trainhost/endings.h>
-#include <trainhost/pool.h>
+#include <trainhost/presence.h>
 #include <trainhost/text.h>
 
 #include "../audio/sound.h"
@@ -57,6 +57,7 @@ typedef struct Corpus {
     /* While it is being read. */
     ThMap recording_numbers; /* by their listed paths */
     const char *base;        /* the folder that the last listed path was found from */
+    ThPresence presence;
     int64_t missing;
 } Corpus;
 

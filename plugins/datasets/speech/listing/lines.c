@@ -1,6 +1,5 @@
 /* What the text formats share: their lines, and finding the audio that a line names. */
 #include <limits.h>
-#include <unistd.h>
 #include <utf8proc.h>
 #include <zlib.h>
 
@@ -82,22 +81,22 @@ bool seconds_parse(const char *text, double *seconds) {
 }
 
 /* Fills `path`, which has PATH_MAX bytes. False if there is no such file. */
-static bool try_path(const char *folder, const char *name, char *path) {
+static bool try_path(Corpus *corpus, const char *folder, const char *name, char *path) {
     if (strlen(folder) + strlen(name) + 2 > PATH_MAX)
         return false;
     stpcpy(name[0] == '/' ? path : stpcpy(stpcpy(path, folder), "/"), name);
-    return access(path, F_OK) == 0;
+    return th_presence_check(&corpus->presence, path) == 0;
 }
 
 /* Also as other systems write it: with backslashes, and with either form of accents. Leaves `path`
  * empty if there is no such file. */
-static void try_spellings(const char *folder, const char *name, char *path) {
-    bool is_found = try_path(folder, name, path);
+static void try_spellings(Corpus *corpus, const char *folder, const char *name, char *path) {
+    bool is_found = try_path(corpus, folder, name, path);
     for (int form = 0; !is_found && form < 2; form++) {
         char *spelling = (char *)(form ? utf8proc_NFD : utf8proc_NFC)((const uint8_t *)name);
         for (char *backslash = spelling; backslash && (backslash = strchr(backslash, '\\'));)
             *backslash = '/';
-        is_found = spelling && try_path(folder, spelling, path);
+        is_found = spelling && try_path(corpus, folder, spelling, path);
         free(spelling);
     }
     if (!is_found)
@@ -117,12 +116,12 @@ static ThStatus search(const Line *line, const char *name, char *found, ThError 
     if (!corpus->base)
         corpus->base = corpus->options->root;
     if (corpus->base || name[0] == '/') {
-        try_spellings(corpus->base ? corpus->base : ".", name, found);
+        try_spellings(corpus, corpus->base ? corpus->base : ".", name, found);
         return TH_OK;
     }
     const char *folder = own_folder(line);
     for (int level = 0; folder && level <= FOLDERS_ABOVE + 1; level++) {
-        try_spellings(folder, name, found);
+        try_spellings(corpus, folder, name, found);
         if (*found) {
             corpus->base = folder;
             if (level > 0)

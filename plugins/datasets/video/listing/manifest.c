@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <strings.h>
-#include <unistd.h>
 
 #include "../text.h"
 
@@ -64,7 +63,7 @@ static ThStatus try_spellings(Manifest *manifest, const char *name, Entry *found
         ThStatus status = resolve(manifest, spelling, ending, found, error);
         free(spelling);
         TH_TRY(status);
-        if (access(found->location.path, F_OK) == 0)
+        if (th_presence_check(&manifest->presence, found->location.path) == 0)
             *cause = 0;
     }
     return *cause ? resolve(manifest, name, "", found, error) : TH_OK;
@@ -115,7 +114,7 @@ ThStatus manifest_add(Manifest *manifest, Row row, ThError *error) {
                    .frames = row.frames,
                    .frame_count = (int32_t)row.frame_count};
     TH_TRY(resolve(manifest, row.path, "", &entry, error));
-    int cause = access(entry.location.path, F_OK) == 0 ? 0 : errno;
+    int cause = th_presence_check(&manifest->presence, entry.location.path);
     TH_TRY(try_spellings(manifest, row.path, &entry, &cause, error));
     if (!listing_takes(listing, entry.name, NULL))
         return TH_OK;
@@ -160,6 +159,7 @@ ThStatus manifest_read(Listing *listing, const char *path, ThError *error) {
     ThStatus status = is_json(text) ? json_lines_parse(&manifest, text, error)
                                     : list_file_parse(&manifest, text, error);
     host->free_text(host, text);
+    th_presence_free(&manifest.presence);
     if (status == TH_OK)
         warn_of_losses(&manifest);
     else

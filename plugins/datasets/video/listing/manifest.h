@@ -4,6 +4,8 @@
 
 #include <limits.h>
 
+#include <trainhost/presence.h>
+
 #include "listing.h"
 
 typedef enum Field { FIELD_PATH, FIELD_CAPTION, FIELD_LABEL, FIELD_FRAMES, FIELD_COUNT } Field;
@@ -14,6 +16,7 @@ typedef struct Manifest {
     int64_t line; /* the one being read, for messages */
     int64_t missing;
     bool has_more_than_paths;
+    ThPresence presence;
     char resolved[PATH_MAX]; /* the path being tried */
 } Manifest;
 
