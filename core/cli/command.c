@@ -125,7 +125,9 @@ ThStatus command_configure(Host *host, const Arguments *arguments, ThError *erro
 ThStatus command_open_weights(TensorFile *file, Host *host, const Arguments *arguments,
                               ThError *error) {
     const char *path = argument(arguments, "--weights");
-    const json_t *init = json_object_get(json_object_get(host->config.root, "train"), "init");
+    const json_t *init = json_object_get(json_object_get(host->config.root, "lora"), "init");
+    if (!config_text(&host->config, init))
+        init = json_object_get(json_object_get(host->config.root, "train"), "init");
     *file = (TensorFile){0};
     if (!path && !config_text(&host->config, init))
         return th_refuse(

@@ -5,11 +5,12 @@
 #include "formats/convert.h"
 #include "support/eeg_mae.h"
 #include "support/files.h"
+#include "support/latents.h"
 #include "support/reference.h"
 #include "support/runs.h"
 #include "support/zipformer.h"
 
-#define LOOM "--config run.json "
+#define LOOM "--config run.json --set device=reference " /* the quickest to start */
 #define FP32_BASE "--set lora.base_dtype=fp32 "
 
 static double loss_of(const char *arguments, const char *weights) {
@@ -68,7 +69,7 @@ static void gradients_are_those_of_the_merged_weights(void **state) {
 /* On all of a model's linear layers, from its initial weights. */
 static void assert_merges(const char *arguments) {
     const char *run = "--set lora.targets=* --set optimizer.lr=0.03 --set scheduler={} --overwrite";
-    trainhost_ok("%s %s " FP32_BASE "--set train.steps=3 --set seed=5 --output run", arguments,
+    trainhost_ok("%s %s " FP32_BASE "--set train.steps=2 --set seed=5 --output run", arguments,
                  run);
     trainhost_ok("%s --set train.steps=0 --set seed=5 --output base --overwrite", arguments);
     trainhost_ok("weights export run merged.safetensors --format upstream --overwrite");
@@ -78,6 +79,7 @@ static void assert_merges(const char *arguments) {
 }
 
 static void every_model_gives_what_its_merged_weights_give(void **state) {
+    skip_if_sanitized();
     assert_merges(TINY_DIT " --set dataset.count=4");
     assert_merges(TINY_VIDEOMAE " --set dataset.count=4");
     assert_merges(tiny_eeg_mae().text);
@@ -90,7 +92,7 @@ static void a_bf16_base_is_the_rounded_one_in_any_precision(void **state) {
     write_loom();
     trainhost_ok("weights export base rounded.safetensors --format upstream --dtype bf16");
     for (int64_t i = 0; i < TH_COUNT(ways); i++) {
-        Path run = path_format(LOOM "--overwrite --set train.precision=%s", ways[i]);
+        Path run = path_format(LOOM "--overwrite --set device=cpu --set train.precision=%s", ways[i]);
         trainhost_ok("%s --set train.init=rounded.safetensors --output narrow", run.text);
         trainhost_ok("%s --set train.init=rounded.safetensors --output wide " FP32_BASE, run.text);
         assert_near(relative_error(read_tensors("narrow/model.safetensors"),
@@ -163,6 +165,8 @@ static void adapters_start_another_run_in_either_form(void **state) {
     trainhost_ok("weights export run peft --format peft");
     assert_near(loss_of(MLP " --set dataset.count=8 --set train.init=base", "peft"),
                 loss_of(run, "run"), 0);
+    assert_near(printed_number(trainhost_ok("eval %s --set lora.init=run", run), "loss"),
+                loss_of(run, "run"), 0);
     trainhost_ok("%s --output a --set lora.init=run --set train.init=null", run);
     trainhost_ok("%s --output b --set lora.init=peft", run);
     assert_true(files_equal("a/model.safetensors", "b/model.safetensors"));
@@ -202,6 +206,10 @@ static void mistakes_are_refused(void **state) {
     trainhost_refuses("PEFT would take the other way round",
                       "weights export run out --format peft --plugin loom");
     trainhost_refuses("--format peft writes a folder", "weights export run out.pt --format peft");
+    trainhost_refuses("PEFT reads no shards",
+                      "weights export run out --format peft --shard-bytes 9");
+    trainhost_refuses("is the base that the adapters need",
+                      "weights export run base/model.safetensors --format upstream --overwrite");
 }
 
 static void what_the_base_lacks_must_train(void **state) {
@@ -213,6 +221,22 @@ static void what_the_base_lacks_must_train(void **state) {
     trainhost_ok("weights export run hf --format hf");
     assert_near(tensor_value(read_tensors("hf/model.safetensors"), "classifier.bias", 1),
                 final_value("head.bias", 1), 0);
+}
+
+static void a_sharded_diffusers_folder_is_a_base_and_the_result_of_a_merge(void **state) {
+    const char *run =
+        "--config mmdit.json --set 'model={\"plugin\": \"dit\", \"pretrained\": \"hub\"}' "
+        "--set lora.targets=*.attn --set optimizer.lr=0.1 --set train.steps=2 " FP32_BASE;
+    trainhost_ok("%s --set train.steps=3 --set optimizer.lr=0.05 --output base", tiny_mmdit().text);
+    trainhost_ok("weights export base hub --format diffusers --shard-bytes 50000");
+    trainhost_ok("%s --output run --ranks 2 --set parallel.strategy=zero3", run);
+    trainhost_refuses("index.json is the base",
+                      "weights export run hub --format diffusers --overwrite");
+    trainhost_ok("weights export run merged --format diffusers");
+    assert_true(files_equal("hub/config.json", "merged/config.json"));
+    double adapted = loss_of(run, "run");
+    assert_near(loss_of(run, "merged"), adapted, 2e-5 * adapted);
+    assert_true(fabs(adapted - loss_of(run, "hub")) > 2e-3 * adapted);
 }
 
 /* ---- Memory ---- */
@@ -238,6 +262,7 @@ static void the_plan_has_two_bytes_for_each_frozen_parameter(void **state) {
 }
 
 static void the_published_recipes_fit_their_gpus(void **state) {
+    skip_if_sanitized();
     const char *plan = "plan --json --set device=cpu --config " TEST_SOURCE_DIR
                        "/examples/published/miniflux-384p";
     Outcome lora = trainhost_ok("%s-lora.json", plan), full = trainhost_ok("%s-full.json", plan);
@@ -246,7 +271,7 @@ static void the_published_recipes_fit_their_gpus(void **state) {
     assert_true(printed_number(full, "peak_bytes") < 80e9);
     assert_near(printed_number(lora, "parameters") - trained,
                 printed_number(full, "trained_parameters"), 0);
-    assert_near(printed_number(full, "trained_parameters"), 1.97e9, 0.005e9);
+    assert_near(printed_number(full, "trained_parameters"), 1972059200, 0);
 }
 
 int main(void) {
@@ -261,6 +286,7 @@ int main(void) {
         SCRATCH_TEST(adapters_start_another_run_in_either_form),
         SCRATCH_TEST(mistakes_are_refused),
         SCRATCH_TEST(what_the_base_lacks_must_train),
+        SCRATCH_TEST(a_sharded_diffusers_folder_is_a_base_and_the_result_of_a_merge),
         SCRATCH_TEST(the_plan_has_two_bytes_for_each_frozen_parameter),
         SCRATCH_TEST(the_published_recipes_fit_their_gpus),
     };

@@ -5,7 +5,7 @@
 void write_loom(void) {
     write_text("run.json", LOOM_CONFIG);
     trainhost_ok("--config run.json --output base --set seed=7 --set lora=null "
-                 "--set train.init=null --set train.steps=1");
+                 "--set train.init=null --set train.steps=1 --set device=reference");
 }
 
 /* The table without the three columns that the clock decides. */
