@@ -102,7 +102,7 @@ void suggestion_offer(Suggestion *suggestion, const char *known) {
                    (strstr(known, wrong) || strstr(wrong, known));
     if (are_initials(known, wrong) || are_initials(wrong, known))
         distance = th_min_int(distance, 2);
-    else if (!is_part && 2 * distance > longer)
+    else if (!is_part && (2 * distance > longer || distance >= wrong_length))
         return;
     if (!suggestion->best[0] || distance < suggestion->distance) {
         snprintf(suggestion->best, sizeof suggestion->best, "%s", known);
