@@ -119,22 +119,29 @@ ThStatus command_configure(Host *host, const Arguments *arguments, ThError *erro
         if (!strcmp(flags[i].flag->name, "--plugin"))
             TH_TRY(host_add_plugin(host, flags[i].value, error));
     TH_TRY(host_read_settings(host, error));
-    return pretrained_apply(host, arguments->command->loads_no_weights, error);
+    return arguments->command->finds_model_in_weights
+               ? TH_OK
+               : pretrained_apply(host, arguments->command->loads_no_weights, error);
+}
+
+static Path chosen_weights(const Host *host, const Arguments *arguments) {
+    const json_t *adapters = json_object_get(json_object_get(host->config.root, "lora"), "init");
+    if (argument(arguments, "--weights"))
+        return path_format("%s", argument(arguments, "--weights"));
+    return config_text(&host->config, adapters) ? config_path(&host->config, adapters)
+                                                : starting_weights(host);
 }
 
 ThStatus command_open_weights(TensorFile *file, Host *host, const Arguments *arguments,
                               ThError *error) {
-    const char *path = argument(arguments, "--weights");
-    const json_t *init = json_object_get(json_object_get(host->config.root, "lora"), "init");
-    if (!config_text(&host->config, init))
-        init = json_object_get(json_object_get(host->config.root, "train"), "init");
+    Path path = chosen_weights(host, arguments);
     *file = (TensorFile){0};
-    if (!path && !config_text(&host->config, init))
+    if (!path.text[0])
         return th_refuse(
             error,
             "give the weights with --weights, or as train.init or model.pretrained in the config");
-    TH_TRY(weights_open(file, path ? path : config_path(&host->config, init).text,
-                        argument(arguments, "--use"), argument(arguments, "--key"), error));
+    TH_TRY(weights_open(file, path.text, argument(arguments, "--use"), argument(arguments, "--key"),
+                        error));
     return weights_read_setup(file, host, error);
 }
 

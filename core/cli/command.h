@@ -29,11 +29,12 @@ typedef struct Command {
     const char *summary;
     const char *inputs; /* what stands for them in the help; NULL if it takes none */
     const char *example;
-    const Flag *flags;      /* ends with a zeroed entry */
-    bool uses_config;       /* takes --config, --set, --plugin and --threads */
-    bool uses_ranks;        /* takes --ranks, and joins a team */
-    bool configures_itself; /* calls command_configure */
-    bool loads_no_weights;  /* so model.pretrained need not be at hand */
+    const Flag *flags;           /* ends with a zeroed entry */
+    bool uses_config;            /* takes --config, --set, --plugin and --threads */
+    bool uses_ranks;             /* takes --ranks, and joins a team */
+    bool configures_itself;      /* calls command_configure */
+    bool loads_no_weights;       /* so model.pretrained need not be at hand */
+    bool finds_model_in_weights; /* and only then calls pretrained_apply */
     ThStatus (*run)(Host *host, const Arguments *arguments, ThError *error);
 } Command;
 
@@ -53,7 +54,7 @@ ThStatus argument_number(const Arguments *arguments, const char *flag, int64_t l
 ThStatus command_configure(Host *host, const Arguments *arguments, ThError *error);
 
 #define WEIGHTS_FLAGS                                                                              \
-    {"--weights", "PATH", "A tensor file, a checkpoint or a run's folder; else train.init"},       \
+    {"--weights", "PATH", "A tensor file, a checkpoint or a run's folder; else the config's"},     \
         {"--use", "NAME", "Which weights of a folder: model, or an averager such as ema"}, {       \
         "--key", "KEY", "Where in a file the weights are, if that is not plain"                    \
     }

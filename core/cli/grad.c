@@ -91,10 +91,12 @@ static ThStatus start_from(const char *weights, TrainSettings *settings, ThError
     ThStatus status = lora_is_on(&settings->lora)
                           ? weights_open(&file, weights, NULL, settings->init_key, error)
                           : TH_OK;
-    if (has_adapters(&file))
+    if (has_adapters(&file)) {
         settings->lora.init = weights;
-    else
+    } else {
         settings->init = settings->lora.base = weights;
+        settings->init_option = "--weights";
+    }
     tensor_file_close(&file);
     return status;
 }

@@ -117,7 +117,8 @@ static ThStatus plan_training(Trainer *trainer, bool has_data, bool as_json, ThE
     if (!has_data)
         message(TH_INFO, "no data is at hand: planning with the shapes that the config declares");
     if (trainer->settings.init && !path_exists(trainer->settings.init))
-        message(TH_WARNING, "train.init: there is no %s", trainer->settings.init);
+        message(TH_WARNING, "%s: there is no %s", trainer->settings.init_option,
+                trainer->settings.init);
     return report(trainer, has_data, as_json, error);
 }
 

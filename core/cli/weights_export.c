@@ -2,6 +2,7 @@
 #include "cli/weights.h"
 #include "lora/assembly.h"
 #include "lora/peft.h"
+#include "plugins/pretrained.h"
 #include "support/message.h"
 #include "train/settings.h"
 #include "weights/locate.h"
@@ -179,7 +180,10 @@ static ThStatus export(Export *job, Host *host, const Arguments *arguments, ThEr
             "%s has no adapters for --format peft; they come from a run with a section \"lora\"",
             job->file.input.path);
     bool needs_model = !is_format(job, "upstream") || named_model(host) || has_adapters(&job->file);
+    bool names_folder = pretrained_is_named(host); /* the stored options' folder has no say */
     TH_TRY(read_stored_model(job, host, needs_model, error));
+    if (names_folder)
+        TH_TRY(pretrained_apply(host, false, error));
     if (needs_model)
         TH_TRY(adapt(job, host, error));
     if (is_format(job, "upstream"))
@@ -219,5 +223,6 @@ const Command weights_export_command = {
                             OVERWRITE_FLAG,
                             {0}},
     .uses_config = true,
+    .finds_model_in_weights = true,
     .run = run,
 };

@@ -64,8 +64,7 @@ static ThStatus load(Frozen *frozen, Host *parent, const ThFrozenSource *source,
     if (parent->frozen_dtype == TH_BF16)
         hold_matrices_in_bf16(&frozen->model);
     TH_TRY(model_allocate(&frozen->model, false, error));
-    return weights_import_path(&frozen->model, host->services.fact(&host->services, PRETRAINED_KEY),
-                               NULL, FIT_WHOLE, error);
+    return weights_import_path(&frozen->model, host->pretrained, NULL, FIT_WHOLE, error);
 }
 
 ThStatus frozen_open(const ThHost *services, const ThFrozenSource *source, ThFrozen **opened,

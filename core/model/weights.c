@@ -2,6 +2,7 @@
 
 #include "formats/safetensors.h"
 #include "lora/assembly.h"
+#include "plugins/pretrained.h"
 #include "support/message.h"
 #include "weights/locate.h"
 
@@ -21,11 +22,11 @@ static ThStatus read_facts(const TensorFile *file, Host *host, ThError *error) {
 
 /* Another program's adapters have no facts, but their base may. */
 static ThStatus read_facts_of_base(Host *host, ThError *error) {
-    const json_t *init = json_object_get(json_object_get(host->config.root, "train"), "init");
-    if (!config_text(&host->config, init))
+    Path path = starting_weights(host);
+    if (!path.text[0])
         return TH_OK;
     TensorFile base;
-    ThStatus status = weights_open_whole(&base, config_path(&host->config, init).text, NULL, error);
+    ThStatus status = weights_open_whole(&base, path.text, NULL, error);
     if (status == TH_OK)
         status = read_facts(&base, host, error);
     tensor_file_close(&base);

@@ -11,6 +11,7 @@ typedef struct Host {
     Registry registry;
     json_t *facts; /* an object of strings */
     const char *device;
+    const char *pretrained;  /* the folder that model.pretrained stands for, or NULL */
     bool has_chosen_threads; /* the user has */
     ThDtype frozen_dtype;    /* the 16-bit type that a ThFrozen computes in, or 0 */
     Pool pool;

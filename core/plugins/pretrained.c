@@ -83,19 +83,21 @@ static ThStatus apply(Host *host, json_t *section, const Plugin *model, bool may
         !(may_be_absent || lists_every_option(section, &model->options)))
         TH_TRY(read_options(host, section, model, &folder, error));
 
-    json_t *train;
-    TH_TRY(config_section(&host->config, "train", &train, error));
-    if (is_unset(json_object_get(train, "init")))
-        TH_TRY(config_set_text(&host->config, "train.init", folder.text, error));
+    if (!(host->pretrained = pool_copy_text(&host->pool, folder.text)))
+        return th_out_of_memory(error);
     TH_TRY(config_set_text(&host->config, "model." PRETRAINED_KEY, folder.text, error));
     return host->services.set_fact(&host->services, PRETRAINED_KEY, folder.text, error);
+}
+
+bool pretrained_is_named(const Host *host) {
+    return !is_unset(json_object_get(json_object_get(host->config.root, "model"), PRETRAINED_KEY));
 }
 
 ThStatus pretrained_apply(Host *host, bool may_be_absent, ThError *error) {
     json_t *section = json_object_get(host->config.root, "model");
     const char *name = json_string_value(json_object_get(section, "plugin"));
     const Plugin *model;
-    if (is_unset(json_object_get(section, PRETRAINED_KEY)))
+    if (!pretrained_is_named(host))
         return TH_OK;
     if (!name)
         return th_refuse(error, "model.plugin: name the model that reads model." PRETRAINED_KEY);
@@ -103,4 +105,11 @@ ThStatus pretrained_apply(Host *host, bool may_be_absent, ThError *error) {
                      error));
     return th_within("model." PRETRAINED_KEY, apply(host, section, model, may_be_absent, error),
                      error);
+}
+
+Path starting_weights(const Host *host) {
+    const json_t *init = json_object_get(json_object_get(host->config.root, "train"), "init");
+    return config_text(&host->config, init)
+               ? config_path(&host->config, init)
+               : path_format("%s", host->pretrained ? host->pretrained : "");
 }

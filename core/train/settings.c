@@ -237,6 +237,9 @@ ThStatus settings_read(Host *host, TrainSettings *settings, ThError *error) {
                         &host->pool, error));
     TH_TRY(read_validation(host, &settings->validation, error));
     TH_TRY(lora_settings_read(host, &settings->lora, error));
+    settings->init_option = settings->init ? "train.init" : "model.pretrained";
+    if (!settings->init)
+        settings->init = host->pretrained;
     settings->lora.base = settings->init;
     settings->lora.base_key = settings->init_key;
     settings->lora.is_base_strict = settings->init_strict;
@@ -260,7 +263,7 @@ ThStatus settings_initialise(const TrainSettings *settings, Model *model, ThErro
     TH_TRY(model_allocate(model, !settings->init || !settings->init_strict, error));
     if (!settings->init)
         return TH_OK;
-    return th_within("train.init",
+    return th_within(settings->init_option,
                      weights_import_path(model, settings->init, settings->init_key,
                                          settings->init_strict ? FIT_START : FIT_PARTLY, error),
                      error);

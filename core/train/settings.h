@@ -46,6 +46,7 @@ typedef struct TrainSettings {
     double loss_scale;
     int64_t loss_scale_interval;
     const char *init, *init_key;
+    const char *init_option; /* the key that gave `init` */
     bool init_strict;
     int64_t max_skipped;
     bool check_finite;

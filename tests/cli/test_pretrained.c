@@ -1,6 +1,7 @@
 /* model.pretrained: sizes and weights from a folder as Transformers and Diffusers save one. */
 
 #include "support/files.h"
+#include "support/reference.h"
 #include "support/runs.h"
 
 #define SHORT MLP " --set dataset.count=32 --set train.steps=2"
@@ -41,6 +42,31 @@ static void a_run_outlives_the_folder(void **state) {
     trainhost_ok("weights export run out.pt --format upstream");
 }
 
+static void another_folder_replaces_the_one_in_a_run_s_config(void **state) {
+    publish("model.safetensors");
+    trainhost_ok(FROM_FOLDER "--output run");
+    write_text("other/config.json", "{}");
+    trainhost_ok("weights convert run other/model.safetensors");
+    assert_string_equal(
+        trainhost_ok("eval --config run/config.json --set model.pretrained=other").out,
+        trainhost_ok("eval --config run/config.json --weights run").out);
+}
+
+static void adapters_follow_a_folder_that_has_moved(void **state) {
+    const char *export = "weights export run --format upstream";
+    publish("model.safetensors");
+    trainhost_ok(FROM_FOLDER "--output run --set lora.targets=*");
+    trainhost_ok("%s before.safetensors", export);
+    assert_int_equal(rename("published", "moved"), 0);
+    trainhost_refuses("give the right one as train.init or model.pretrained",
+                      "%s after.safetensors", export);
+    trainhost_ok("%s after.safetensors --set model.pretrained=moved", export);
+    assert_near(relative_error(read_tensors("after.safetensors"),
+                               read_tensors("before.safetensors"), NULL, ""),
+                0, 0);
+    trainhost_ok("--config run/config.json --set model.pretrained=moved --set train.steps=3");
+}
+
 static void a_wrong_folder_is_named(void **state) {
     trainhost_refuses("model.pretrained: there is no folder", FROM_FOLDER);
     assert_contains(trainhost_ok("plan " FROM_FOLDER).err, "there is no ");
@@ -60,6 +86,8 @@ int main(void) {
         SCRATCH_TEST(the_folder_gives_sizes_and_weights),
         SCRATCH_TEST(the_config_comes_first),
         SCRATCH_TEST(a_run_outlives_the_folder),
+        SCRATCH_TEST(another_folder_replaces_the_one_in_a_run_s_config),
+        SCRATCH_TEST(adapters_follow_a_folder_that_has_moved),
         SCRATCH_TEST(a_wrong_folder_is_named),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
