@@ -92,7 +92,8 @@ static void a_bf16_base_is_the_rounded_one_in_any_precision(void **state) {
     write_loom();
     trainhost_ok("weights export base rounded.safetensors --format upstream --dtype bf16");
     for (int64_t i = 0; i < TH_COUNT(ways); i++) {
-        Path run = path_format(LOOM "--overwrite --set device=cpu --set train.precision=%s", ways[i]);
+        Path run =
+            path_format(LOOM "--overwrite --set device=cpu --set train.precision=%s", ways[i]);
         trainhost_ok("%s --set train.init=rounded.safetensors --output narrow", run.text);
         trainhost_ok("%s --set train.init=rounded.safetensors --output wide " FP32_BASE, run.text);
         assert_near(relative_error(read_tensors("narrow/model.safetensors"),
@@ -208,8 +209,9 @@ static void mistakes_are_refused(void **state) {
     trainhost_refuses("--format peft writes a folder", "weights export run out.pt --format peft");
     trainhost_refuses("PEFT reads no shards",
                       "weights export run out --format peft --shard-bytes 9");
-    trainhost_refuses("is the base that the adapters need",
-                      "weights export run base/model.safetensors --format upstream --overwrite");
+    trainhost_refuses(
+        "is the base that the adapters need",
+        "weights export run base/model.safetensors --format upstream --overwrite --plugin loom");
 }
 
 static void what_the_base_lacks_must_train(void **state) {

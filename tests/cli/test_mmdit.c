@@ -41,16 +41,22 @@ static double planned_activations(const char *more) {
                           "bytes.activations");
 }
 
+static double activations_of_sample(int index) {
+    Path line =
+        path_format("{\"latent\": \"latents/%d.pt\", \"text_fea\": \"text/%d.pt\"}", index, index);
+    write_text("set/one.jsonl", line.text);
+    return planned_activations("--set dataset.path=set/one.jsonl");
+}
+
 /* In order, the first batch is one of images. */
 static void the_longest_clip_decides_whatever_comes_first(void **state) {
     tiny_mmdit();
     trainhost_ok(RUN " --output run --set train.shuffle=false --set train.steps=3");
     assert_contains(read_text("run/config.json"), "\"max_temporal_length\": 5");
-    double all = planned_activations("");
-    write_text("set/images.jsonl", "{\"latent\": \"latents/0.pt\", \"text_fea\": \"text/0.pt\"}");
-    write_text("set/clips.jsonl", "{\"latent\": \"latents/8.pt\", \"text_fea\": \"text/8.pt\"}");
-    assert_true(planned_activations("--set dataset.path=set/images.jsonl") < all);
-    assert_near(planned_activations("--set dataset.path=set/clips.jsonl"), all, 0);
+    double images = activations_of_sample(0);
+    double clips = fmax(activations_of_sample(4), activations_of_sample(8));
+    assert_true(images < clips);
+    assert_near(planned_activations(""), clips, 0);
 }
 
 static void what_is_not_supported_is_refused(void **state) {
