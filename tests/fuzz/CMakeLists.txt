@@ -9,8 +9,8 @@ set(plugins ${PROJECT_SOURCE_DIR}/plugins)
 set(encoders ${plugins}/models/text_encoders)
 file(GLOB tokenizers CONFIGURE_DEPENDS ${encoders}/clip/*.c ${encoders}/t5/*.c)
 list(FILTER tokenizers EXCLUDE REGEX "/(clip|t5)\\.c$")
-add_library(fuzz_targets STATIC fuzz.c targets.c envelopes.c readers.c tokenizers.c ${tokenizers}
-  ${plugins}/datasets/video/decoding/exif.c ${plugins}/loggers/wandb/netrc.c
+add_library(fuzz_targets STATIC fuzz.c targets.c envelopes.c values.c readers.c tokenizers.c
+  ${tokenizers} ${plugins}/datasets/video/decoding/exif.c ${plugins}/loggers/wandb/netrc.c
   ${plugins}/loggers/wandb/python_json.c)
 target_include_directories(fuzz_targets PRIVATE ${plugins})
 target_include_directories(fuzz_targets SYSTEM PRIVATE ${fuzz_needs_INCLUDE_DIRS})

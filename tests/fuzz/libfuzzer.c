@@ -69,5 +69,8 @@ size_t LLVMFuzzerCustomMutator(uint8_t *input, size_t size, size_t room, unsigne
     int64_t body;
     fuzzer_find(&fuzzer, (const char *)input, (int64_t)size, &body);
     size_t kept = (size_t)body < room ? (size_t)body : 0;
+    if (key % 3 == 0)
+        return kept + (size_t)change_value((char *)input + kept, (int64_t)(size - kept),
+                                           (int64_t)(room - kept), key);
     return kept + LLVMFuzzerMutate(input + kept, size - kept, room - kept);
 }

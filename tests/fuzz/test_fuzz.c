@@ -7,7 +7,7 @@
 #include "support/files.h"
 #include "support/testing.h"
 
-enum { USUAL_MUTANTS = 12 };
+enum { USUAL_MUTANTS = 12, MOST_GROWTH = 32 };
 
 static Fuzzer fuzzer;
 static bool is_open;
@@ -59,10 +59,14 @@ static int64_t mutate(Content seed, uint64_t key, char *to) {
 static int64_t count_refused_mutants(const SeedFile *seed) {
     int64_t count = getenv("MUTANTS") ? strtoll(getenv("MUTANTS"), NULL, 10) : USUAL_MUTANTS;
     int64_t refused = 0;
-    char *mutant = POOL_NEW(&fuzzer.pool, char, seed->content.size + 32);
+    char *mutant = POOL_NEW(&fuzzer.pool, char, seed->content.size + MOST_GROWTH);
     for (int64_t i = 0; i < count; i++) {
         ThError error;
-        int64_t size = mutate(seed->content, th_random_named((uint64_t)i, seed->name), mutant);
+        uint64_t key = th_random_named((uint64_t)i, seed->name);
+        int64_t size = seed->content.size;
+        memcpy(mutant, seed->content.bytes, (size_t)size);
+        size = i % 2 ? mutate(seed->content, key, mutant)
+                     : change_value(mutant, size, size + MOST_GROWTH, key);
         ThStatus status = fuzzer_try(&fuzzer, seed, mutant, size, &error);
         if (status != TH_OK && status != TH_BAD_INPUT)
             fail_because("mutant %d of %s: %s", (int)i, seed->name, error.message);
