@@ -57,11 +57,13 @@ static ThStatus read_headers(Tar *tar, struct archive *archive, ThError *error) 
     /* A warning is for a name that the locale cannot show; its bytes are there all the same. */
     while ((code = archive_read_next_header(archive, &header)) == ARCHIVE_OK ||
            code == ARCHIVE_WARN) {
-        int64_t offset = archive_filter_bytes(archive, 0);
-        if (!archive_entry_sparse_count(header) && archive_entry_size(header) > tar->size - offset)
+        int64_t offset = archive_filter_bytes(archive, 0), size = archive_entry_size(header);
+        /* An absurd size in an earlier header makes libarchive's own count wrap. */
+        if (offset < 0 || size < 0 ||
+            (!archive_entry_sparse_count(header) && size > tar->size - offset))
             break;
         TH_TRY(add_member(tar, header, offset, error));
-        end = offset + archive_entry_size(header);
+        end = offset + th_min_int(size, tar->size - offset);
     }
     bool has_end_mark = tar->size - end >= TAR_BLOCK;
     if (code != ARCHIVE_EOF || !has_end_mark)

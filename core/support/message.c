@@ -8,7 +8,7 @@
 
 enum { SECONDS_BETWEEN_LOGGED_PROGRESS = 10 };
 
-static bool progress_is_open; /* under stderr's own lock */
+static _Atomic bool progress_is_open; /* under stderr's own lock, which TSan does not see */
 static _Atomic Verbosity least_logged = VERBOSITY_INFO, least_printed = VERBOSITY_INFO;
 
 /* A lock of its own, so that a line for the log alone never waits for a blocked stderr. */

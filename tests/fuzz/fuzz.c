@@ -11,6 +11,13 @@
 
 enum { MOST_WORDS = 32, MOST_SEED_BYTES = 1 << 16 };
 
+/* The address sanitizer reads this. As on a small machine, a larger allocation fails, and a file
+ * that caused it must then be refused. */
+const char *__asan_default_options(void);  // NOLINT
+const char *__asan_default_options(void) { // NOLINT
+    return "max_allocation_size_mb=512:allocator_may_return_null=1";
+}
+
 /* ---- The folder ---- */
 
 typedef struct Gathering {

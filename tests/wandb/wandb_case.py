@@ -55,6 +55,7 @@ class WandbCase(unittest.TestCase):
             **self.server.environment(self.folder),
             "TRAINHOST_PLUGIN_PATH": str(HOST.parents[1] / "tests/plugins"),
             "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", ""),
+            "TSAN_OPTIONS": os.environ.get("TSAN_OPTIONS", ""),
             **variables,
         }
         assert self.server.machine in environment["WANDB_BASE_URL"]
