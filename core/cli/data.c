@@ -26,6 +26,7 @@ static ThStatus write_batch(Host *host, Source *source, int64_t number, const ch
 static ThStatus check_sources(Host *host, Source *source, json_t *report, ThError *error) {
     TrainSettings settings;
     TH_TRY(settings_read(host, &settings, error));
+    TH_TRY(check_begin(host, report, error));
     TH_TRY(settings_open_source(host, &settings, source, error));
     TH_TRY(source_check(source, host->services.threads, report, error));
     if (!settings.validation.has_dataset)
@@ -34,6 +35,7 @@ static ThStatus check_sources(Host *host, Source *source, json_t *report, ThErro
     json_t *validation = json_object();
     if (json_object_set_new(report, "validation", validation) != 0)
         return th_out_of_memory(error);
+    TH_TRY(check_begin(host, validation, error));
     TH_TRY(validation_open_source(host, &settings, source, error));
     return source_check(source, host->services.threads, validation, error);
 }

@@ -1,6 +1,7 @@
 #include "data/check.h"
 
 #include "formats/convert.h"
+#include "formats/utf8.h"
 #include "support/message.h"
 #include "support/progress.h"
 #include "support/threads.h"
@@ -27,6 +28,7 @@ typedef struct Check {
     const Source *source;
     Member *members;
     LIST(File) files;
+    int64_t unopened;     /* bad files that the dataset left out as it started */
     pthread_mutex_t lock; /* of all that follows */
     int64_t next, done, bad;
     ProgressBar bar;
@@ -140,7 +142,8 @@ static void *work(void *context) {
         }
         check->done++;
         check->bad += file->cause != NULL;
-        progress_bar_show(&check->bar, check->done, check->files.count, "files", check->bad);
+        progress_bar_show(&check->bar, check->done, check->files.count + check->unopened, "files",
+                          check->bad);
     }
     pthread_mutex_unlock(&check->lock);
     return NULL;
@@ -180,30 +183,44 @@ static bool report_tallies(json_t *report, const char *key, const Tallies *talli
     return !failed;
 }
 
-/* A file's name need not be UTF-8, but JSON must. */
-static json_t *json_message(char *text) {
-    json_t *string = json_string(text);
-    for (char *letter = text; !string && *letter; letter++)
-        if (*letter & 0x80)
-            *letter = '?';
-    return string ? string : json_string(text);
+/* Warns of it too. A file's name need not be UTF-8, but JSON must. */
+static bool list_cause(json_t *report, const char *key, const char *cause,
+                       const char *consequence) {
+    message(TH_WARNING, "%s%s", cause, consequence);
+    Path text = path_format("%s", cause);
+    utf8_mend(text.text);
+    return json_array_append_new(json_object_get(report, key), json_string(text.text)) == 0;
+}
+
+static void note_omission(const ThHost *services, ThOmission kind, const char *cause) {
+    json_t *report = ((const Host *)services)->check_report;
+    bool is_bad = kind == TH_BAD_FILE;
+    if (!list_cause(report, is_bad ? "bad_files" : "left_out", cause,
+                    is_bad ? "" : "; it is left out"))
+        json_object_clear(report); /* so that source_check fails for lack of memory too */
+}
+
+ThStatus check_begin(Host *host, json_t *report, ThError *error) {
+    json_t *empty = json_pack("{s:i, s:i, s:i, s:[], s:[]}", "files", 0, "samples", 0,
+                              "bad_samples", 0, "bad_files", "left_out");
+    bool failed = json_object_update(report, empty) != 0;
+    json_decref(empty);
+    host->check_report = report;
+    host->services.note_omission = note_omission;
+    return failed ? th_out_of_memory(error) : TH_OK;
 }
 
 static bool write_report(const Check *check, json_t *report) {
-    json_t *causes = json_array();
     int64_t bad_samples = 0;
-    bool failed = false;
+    bool failed = json_object_size(report) == 0;
     for (int64_t i = 0; i < check->files.count; i++) {
         const File *file = &check->files.items[i];
         bad_samples += file->bad_count;
-        if (file->cause) {
-            message(TH_WARNING, "%s", file->cause);
-            failed |= json_array_append_new(causes, json_message(file->cause)) != 0;
-        }
+        failed |= file->cause && !list_cause(report, "bad_files", file->cause, "");
     }
-    json_t *counts = json_pack("{s:I, s:I, s:I, s:o}", "files", (json_int_t)check->files.count,
-                               "samples", (json_int_t)check->source->order.dataset_count,
-                               "bad_samples", (json_int_t)bad_samples, "bad_files", causes);
+    json_t *counts = json_pack(
+        "{s:I, s:I, s:I}", "files", (json_int_t)(check->files.count + check->unopened), "samples",
+        (json_int_t)check->source->order.dataset_count, "bad_samples", (json_int_t)bad_samples);
     failed |= json_object_update(report, counts) != 0;
     json_decref(counts);
     return !failed && report_tallies(report, "per_file", &check->figures) &&
@@ -212,6 +229,8 @@ static bool write_report(const Check *check, json_t *report) {
 
 ThStatus source_check(const Source *source, int64_t threads, json_t *report, ThError *error) {
     Check check = {source, .lock = PTHREAD_MUTEX_INITIALIZER};
+    check.unopened = check.done = check.bad =
+        (int64_t)json_array_size(json_object_get(report, "bad_files"));
     ThStatus status = group_by_file(&check, error);
     if (status == TH_OK)
         status = read_all(&check, threads, error);

@@ -4,7 +4,9 @@
 
 #include "data/source.h"
 
-/* Fills the JSON object `report` with counts, the fields' shapes, the files' figures and the list
+/* Before the source is opened: the JSON object `report` takes what its dataset leaves out. */
+ThStatus check_begin(Host *host, json_t *report, ThError *error);
+/* Then fills it with counts, the fields' shapes, the files' figures and the list
  * "bad_files". Bad files are no failure. */
 ThStatus source_check(const Source *source, int64_t threads, json_t *report, ThError *error);
 

@@ -4,6 +4,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "formats/text.h"
+#include "formats/utf8.h"
 #include "support/files.h"
 
 enum { MOST_JSON_BYTES = 64 * 1024 * 1024 };
@@ -46,6 +48,8 @@ static void blank_extensions(char *text) {
         if ((end = end_of_comment(c))) {
             for (; c < end; c++)
                 *c = *c == '\n' ? '\n' : ' ';
+        } else if (!strncmp(c, "\xc2\xa0", 2)) { /* a no-break space, as pasted from a web page */
+            c[0] = c[1] = ' ';
         } else if (isspace((unsigned char)*c)) {
             c++;
         } else {
@@ -63,6 +67,7 @@ static const char *cure_of(const json_error_t *fault, const char *text) {
     static const char *const cures[][2] = {
         {"invalid escape", "; write each backslash twice, or use / in a path"},
         {"near '''", "; use double quotes"},
+        {"near '\xe2\x80", "; use plain double quotes, not a word processor's"},
         {"near 'True'", "; write true"},
         {"near 'False'", "; write false"},
         {"near 'None'", "; write null"},
@@ -70,8 +75,6 @@ static const char *cure_of(const json_error_t *fault, const char *text) {
         {"expected near '\"", "; a comma or a colon may be missing before it"},
         {"near end of file", "; the file is cut short, or a bracket is not closed"},
     };
-    if (json_error_code(fault) == json_error_invalid_utf8)
-        return "; save it as UTF-8";
     if (json_error_code(fault) == json_error_stack_overflow)
         return "; it is nested deeper than the limit of 2048 levels";
     if (!strchr("{[", text[strspn(text, " \t\r\n")]))
@@ -82,10 +85,7 @@ static const char *cure_of(const json_error_t *fault, const char *text) {
     return "";
 }
 
-static ThStatus parse(const char *path, char *text, int64_t length, json_t **value,
-                      ThError *error) {
-    if (memchr(text, 0, (size_t)length))
-        return th_refuse(error, "%s is not UTF-8 text (UTF-16, perhaps); save it as UTF-8", path);
+static ThStatus parse(const char *path, char *text, json_t **value, ThError *error) {
     if (!strncmp(text, "\xef\xbb\xbf", 3))
         text += 3;
     blank_extensions(text);
@@ -105,7 +105,13 @@ ThStatus json_read_file(const char *path, json_t **value, ThError *error) {
     int64_t length;
     *value = NULL;
     TH_TRY(file_read_text(path, MOST_JSON_BYTES, &text, &length, error));
-    ThStatus status = parse(path, text, length, value, error);
+    char *decoded = NULL;
+    bool is_plain = (int64_t)strlen(text) == length && is_utf8(text);
+    ThStatus status =
+        is_plain ? TH_OK : th_within(path, text_decode(text, length, &decoded, error), error);
+    if (status == TH_OK)
+        status = parse(path, is_plain ? text : decoded, value, error);
+    memory_free(decoded);
     memory_free(text);
     return status;
 }

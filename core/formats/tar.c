@@ -8,11 +8,11 @@
 #include "support/memory.h"
 #include "support/message.h"
 
-enum { TAR_BLOCK = 512, READ_BYTES = 4096 };
+enum { TAR_BLOCK = 512, MOST_LINKS = 8, READ_BYTES = 4096 };
 
 typedef struct Member {
     ThLocation location;
-    const char *link; /* the member that a hard link shares its data with */
+    const char *link; /* the member that a link shares its data with */
 } Member;
 
 typedef struct Tar {
@@ -22,25 +22,46 @@ typedef struct Tar {
     Pool names;
 } Tar;
 
-static const char *plain_name(const char *name) {
-    while (name[0] == '/' || th_starts_with(name, "./"))
-        name++;
-    return name;
+/* Without a leading "/", and with "." and ".." resolved as far as the archive reaches. */
+static char *plain_name(Pool *pool, const char *folder, int folder_length, const char *name) {
+    char *plain = pool_format(pool, "%.*s%s", folder_length, folder, name), *to = plain;
+    for (char *rest = plain, *part; (part = strsep(&rest, "/"));) {
+        size_t length = strlen(part);
+        if (!strcmp(part, "..")) {
+            while (to > plain && *--to != '/')
+                continue;
+        } else if (length > 0 && strcmp(part, ".") != 0) {
+            if (to > plain)
+                *to++ = '/';
+            to = (char *)memmove(to, part, length) + length;
+        }
+    }
+    if (plain)
+        *to = '\0';
+    return plain;
 }
 
 static ThStatus add_member(Tar *tar, struct archive_entry *header, int64_t offset, ThError *error) {
-    const char *name = archive_entry_pathname(header), *link = archive_entry_hardlink(header);
-    name = plain_name(name ? name : "");
+    const char *given = archive_entry_pathname(header), *hard = archive_entry_hardlink(header),
+               *soft = archive_entry_symlink(header);
+    const char *name = plain_name(&tar->names, "", 0, given ? given : "");
+    if (!name)
+        return th_out_of_memory(error);
     if (!name[0] || name[0] == '.' || strstr(name, "/.") ||
         archive_entry_filetype(header) == AE_IFDIR)
         return TH_OK;
-    if ((!link && archive_entry_filetype(header) != AE_IFREG) || archive_entry_sparse_count(header))
-        return th_refuse(error, "%s is a symbolic link or no plain file; pack it with tar -h",
-                         name);
-    Member member = {
-        {tar->path, pool_copy_text(&tar->names, name), offset, archive_entry_size(header)},
-        link ? pool_copy_text(&tar->names, plain_name(link)) : NULL};
-    return member.location.member && (!link || member.link) && LIST_PUSH(tar->members, member)
+    if (archive_entry_sparse_count(header))
+        return th_refuse(error, "%s is stored as a sparse file; pack it without tar -S", name);
+    if (!hard && !soft && archive_entry_filetype(header) != AE_IFREG)
+        return th_refuse(error, "%s is no plain file", name);
+    Member member = {{tar->path, name, offset, archive_entry_size(header)}};
+    if (hard)
+        member.link = plain_name(&tar->names, "", 0, hard);
+    else if (soft) /* one that starts at the root leads out of the archive */
+        member.link = soft[0] == '/'
+                          ? ""
+                          : plain_name(&tar->names, name, (int)(th_file_name(name) - name), soft);
+    return (member.link || (!hard && !soft)) && LIST_PUSH(tar->members, member)
                ? TH_OK
                : th_out_of_memory(error);
 }
@@ -48,6 +69,8 @@ static ThStatus add_member(Tar *tar, struct archive_entry *header, int64_t offse
 static ThStatus read_headers(Tar *tar, struct archive *archive, ThError *error) {
     TH_TRY(th_location_measure(&(ThLocation){tar->path}, &tar->size, error));
     archive_read_support_format_tar(archive);
+    /* Or else shards that were joined with `cat` would end after the first. */
+    archive_read_set_format_option(archive, "tar", "read_concatenated_archives", "1");
     if (archive_read_open_filename(archive, tar->path, READ_BYTES) != ARCHIVE_OK)
         return th_refuse(error, "it is not a plain tar; if it is compressed, decompress it, since "
                                 "samples are read in any order");
@@ -76,24 +99,39 @@ static int by_name(const void *a, const void *b) {
     return strcmp(((const Member *)a)->location.member, ((const Member *)b)->location.member);
 }
 
+/* NULL if it is a link that leads to no file in the archive. */
+static const Member *follow(const Tar *tar, const Member *member) {
+    for (int i = 0; member && member->link && i < MOST_LINKS; i++)
+        member = bsearch(&(Member){{.member = member->link}}, tar->members.items,
+                         (size_t)tar->members.count, sizeof *member, by_name);
+    return member && !member->link ? member : NULL;
+}
+
 static ThStatus visit_members(const Tar *tar, ThMemberVisitor visit, void *context,
                               ThError *error) {
     Member *members = tar->members.items;
-    size_t count = (size_t)tar->members.count;
-    qsort(members, count, sizeof *members, by_name);
-    for (const Member *member = members; member < members + count; member++) {
+    qsort(members, (size_t)tar->members.count, sizeof *members, by_name);
+    long long loose_links = 0;
+    const char *loose_link = NULL;
+    for (const Member *member = members; member < members + tar->members.count; member++) {
         const char *name = member->location.member;
         if (member > members && by_name(member - 1, member) == 0)
-            return th_refuse(error, "it has two members named %s", name);
-        const Member *target = member->link ? bsearch(&(Member){{.member = member->link}}, members,
-                                                      count, sizeof *members, by_name)
-                                            : member;
-        if (!target)
-            return th_refuse(error, "%s is a link to %s, which it lacks", name, member->link);
+            return th_refuse(error, "it has two members named %s; unpack it and pack it again",
+                             name);
+        const Member *target = follow(tar, member);
+        if (!target) {
+            loose_link = loose_links++ ? loose_link : name;
+            continue;
+        }
         ThLocation location = target->location;
         location.member = name;
         TH_TRY(visit(context, &location, error));
     }
+    if (loose_links)
+        message(
+            TH_WARNING,
+            "%s: links to files that it lacks are left out: %lld, such as %s; pack it with tar -h",
+            tar->path, loose_links, loose_link);
     return TH_OK;
 }
 

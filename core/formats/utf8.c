@@ -2,8 +2,7 @@
 
 #include <string.h>
 
-/* Of the character that starts here; 0 if none does. */
-static int character_bytes(const char *text) {
+int utf8_character_bytes(const char *text) {
     static const uint32_t least_code[] = {0, 0x80, 0x800, 0x10000};
     const uint8_t *at = (const uint8_t *)text;
     uint32_t lead = *at++;
@@ -36,7 +35,7 @@ static const char *skip_ascii(const char *text, const char *end) {
 bool is_utf8(const char *text) {
     const char *end = strchr(text, '\0');
     for (int bytes; *(text = skip_ascii(text, end)); text += bytes)
-        if (!(bytes = character_bytes(text)))
+        if (!(bytes = utf8_character_bytes(text)))
             return false;
     return true;
 }
@@ -51,7 +50,7 @@ char *utf8_put(char *to, uint32_t code) {
 }
 
 void utf8_mend(char *text) {
-    for (; *text; text += character_bytes(text))
-        if (!character_bytes(text))
+    for (; *text; text += utf8_character_bytes(text))
+        if (!utf8_character_bytes(text))
             *text = '?';
 }

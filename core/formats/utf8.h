@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* Of the character that starts here; 0 if none does. */
+int utf8_character_bytes(const char *text);
 bool is_utf8(const char *text);
 /* Puts a question mark for each byte that is no part of a character. */
 void utf8_mend(char *text);

@@ -125,6 +125,7 @@ static ThStatus run_all(Evaluation *evaluation, Model *model, Loader *loader, Ba
         bool has_batch = number < end;
         TH_TRY(sharding_agree(&model->sharding,
                               has_batch ? loader_take(loader, batch, error) : TH_OK, error));
+        has_batch &= batch->fields.count > 0; /* all of its samples may be bad */
         TH_TRY(run_round(evaluation, model, has_batch ? batch : NULL,
                          (ThPass){.steps_done = steps_done, .micro_batch = number}, error));
     }

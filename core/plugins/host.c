@@ -4,6 +4,7 @@
 
 #include "data/borrowed.h"
 #include "formats/json_line.h"
+#include "formats/json_records.h"
 #include "formats/tar.h"
 #include "formats/tensor_file.h"
 #include "formats/tensor_listing.h"
@@ -84,6 +85,12 @@ static ThStatus read_text(const ThHost *services, const char *path, int64_t most
     return text_file_read(path, most_bytes, text, error);
 }
 
+static ThStatus read_member_text(const ThHost *services, const ThLocation *member, char **text,
+                                 ThError *error) {
+    (void)services;
+    return text_member_read(member, text, error);
+}
+
 static void free_text(const ThHost *services, char *text) {
     (void)services;
     memory_free(text);
@@ -92,6 +99,12 @@ static void free_text(const ThHost *services, char *text) {
 static void shed_text(const ThHost *services, char **kept, const char *cursor) {
     (void)services;
     text_shed(kept, cursor);
+}
+
+static ThStatus visit_records(const ThHost *services, char *text, int64_t *line,
+                              ThJsonVisitor visit, void *context, ThError *error) {
+    (void)services;
+    return json_records_visit(text, line, visit, context, error);
 }
 
 static ThStatus visit_json(const ThHost *services, const char *text, ThJsonVisitor visit,
@@ -122,9 +135,11 @@ ThStatus host_open(Host *host, const char *config_path, ThError *error) {
                                 .walk_folder = walk_folder,
                                 .walk_tar = walk_tar,
                                 .read_text = read_text,
+                                .read_member_text = read_member_text,
                                 .free_text = free_text,
                                 .shed_text = shed_text,
                                 .visit_json = visit_json,
+                                .visit_records = visit_records,
                                 .read_sample = borrowed_read_sample,
                                 .open_frozen = frozen_open},
                    .facts = json_object()};

@@ -9,7 +9,8 @@ typedef struct Host {
     ThHost services; /* first, so that a ThHost * is a Host * */
     Config config;
     Registry registry;
-    json_t *facts; /* an object of strings */
+    json_t *facts;        /* an object of strings */
+    json_t *check_report; /* what `data --check` is filling, or NULL */
     const char *device;
     const char *pretrained;  /* the folder that model.pretrained stands for, or NULL */
     bool has_chosen_threads; /* the user has */

@@ -42,6 +42,8 @@ static ThStatus read_samples(Trainer *trainer, Batch *batch, ThError *error) {
         has_validation(&trainer->settings) ? &trainer->validation.source : &trainer->source;
     TH_TRY(source_read(source, 0, batch, error));
     int64_t count = batch_sample_count(batch);
+    if (batch->fields.count == 0)
+        return th_refuse(error, "the first samples of the validation data are bad");
     for (int64_t i = 0; i < batch->fields.count; i++) {
         ThShape *shape = &batch->fields.items[i].array.shape;
         if (shape->rank > 0 && shape->dims[0] == count)

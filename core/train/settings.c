@@ -69,7 +69,7 @@ static const ThOption train[] = {
            "Steps whose data is read ahead, beyond a micro-batch for each such thread",
            .range = "[1, 1024]"),
     TH_FLOAT(TrainSettings, max_bad_share, 0.5,
-             "Unreadable samples are replaced; the run stops when they exceed this share",
+             "Bad samples are replaced, or left out of validation; past this share the run stops",
              .range = TH_FRACTION),
 };
 const ThOptionTable train_options = TH_OPTION_TABLE(TrainSettings, train);

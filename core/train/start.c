@@ -254,8 +254,13 @@ ThStatus run_start(Run *run, ThError *error) {
     TH_TRY(team_agree(team, load_state(run, error), error));
     /* The output folder is at fault, and nothing has been trained. */
     bool is_refused = team->rank == 0 && take_folder(run, error) != TH_OK;
+    if (team->rank == 0 && !is_refused && run->trainer.progress.steps_done == 0)
+        is_refused = file_remove(bad_samples_list_path(run->output).text, error) != TH_OK;
     TH_TRY(team_agree(team, is_refused ? TH_BAD_INPUT : TH_OK, error));
     TH_TRY(team_use_folder(team, run->output, error));
+    TH_TRY(bad_samples_use_list(&run->trainer.source.bad, run->output, error));
+    if (has_validation(&run->trainer.settings))
+        TH_TRY(bad_samples_use_list(&run->trainer.validation.source.bad, run->output, error));
     announce(run);
     return TH_OK;
 }

@@ -1,6 +1,7 @@
 #include "train/validation.h"
 
 #include "model/inputs.h"
+#include "support/message.h"
 
 /* Another plugin's options are no changes to the training ones. NULL without memory. */
 static json_t *merge(json_t *training, json_t *changes) {
@@ -89,14 +90,15 @@ static ThStatus add_columns(const Validation *validation, ThError *error) {
 ThStatus validation_open(Validation *validation, int64_t *arena_bytes, ThError *error) {
     Model *model = validation->averages->model;
     TH_TRY(validation_open_source(model->host, validation->settings, &validation->source, error));
+    validation->source.settings.most_bad_share = validation->settings->max_bad_share;
     ThStatus status = TH_OK;
     for (int64_t i = 0; status == TH_OK && i < validation->source.order.buckets.count; i++) {
         Batch largest = batch_new();
         PassCost cost = {0};
         status = source_read_largest(&validation->source, i, &largest, error);
-        if (status == TH_OK)
+        if (status == TH_OK && largest.fields.count > 0)
             status = inputs_check(&model->instance, &largest, "the dataset", error);
-        if (status == TH_OK)
+        if (status == TH_OK && largest.fields.count > 0)
             status = model_plan_pass(model, &largest, (ThPass){.declaring = true}, &cost, error);
         batch_clear(&largest);
         *arena_bytes = th_max_int(*arena_bytes, cost.arena_bytes);
@@ -119,6 +121,27 @@ static void set_figure(const Validation *validation, int64_t weights, const char
                 value);
 }
 
+/* Figures of a few leftovers would pass for those of the whole. */
+static ThStatus check_left_out(Validation *validation, int64_t batches, int64_t samples,
+                               ThError *error) {
+    const Source *source = &validation->source;
+    if (source->dataset.plugin->dataset.whole_batches)
+        return TH_OK;
+    long long total = 0;
+    for (int64_t i = 0; i < batches; i++)
+        total += order_select(&source->order, i).size;
+    long long bad = total - samples;
+    if (samples == 0 || (double)bad > validation->settings->max_bad_share * (double)total)
+        return th_refuse(error,
+                         "%lld of %lld samples are bad, more than train.max_bad_share allows", bad,
+                         total);
+    if (bad != validation->left_out)
+        message(TH_WARNING, "validation's figures are of %lld of its %lld samples",
+                (long long)samples, total);
+    validation->left_out = bad;
+    return TH_OK;
+}
+
 static ThStatus validate_weights(Validation *validation, int64_t weights, int64_t steps_done,
                                  ThError *error) {
     Model *model = validation->averages->model;
@@ -127,6 +150,10 @@ static ThStatus validate_weights(Validation *validation, int64_t weights, int64_
                                validation_reading(validation->settings, &validation->source),
                                steps_done};
     ThStatus status = evaluate(&result, model, examination, error);
+    if (status == TH_OK)
+        status = sharding_agree(
+            &model->sharding,
+            check_left_out(validation, examination.reading.end, result.samples, error), error);
     if (status == TH_OK)
         set_figure(validation, weights, "loss", result.loss);
     for (int64_t i = 0; status == TH_OK && i < evaluation_figure_count(model); i++) {

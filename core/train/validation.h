@@ -23,6 +23,7 @@ typedef struct Validation {
     Source source;
     Averages *averages; /* and through them the model */
     Journal *journal;
+    int64_t left_out; /* bad samples, the last time */
 } Validation;
 
 /* Opens the source, checks its first batch against the model, and adds the journal's columns. Set

@@ -44,83 +44,6 @@ static void expect_unreadable(const char *path, const char *cause) {
     trainhost_refuses(cause, "inspect %s --plugin eeg", path);
 }
 
-/* ---- The shared awkward files ---- */
-
-static double number_at(const json_t *object, const char *key) {
-    return json_number_value(json_object_get(object, key));
-}
-
-static void check_channel(const ThArray *array, const json_t *expected, double tolerance) {
-    const float *values = array->data;
-    int64_t count = array->shape.dims[0];
-    double sum = 0, squares = 0;
-    assert_int_equal(count, (int64_t)number_at(expected, "samples"));
-    for (size_t i = 0; i < 4; i++)
-        assert_near(values[i],
-                    json_number_value(json_array_get(json_object_get(expected, "first"), i)),
-                    tolerance);
-    assert_near(values[count - 1], number_at(expected, "last"), tolerance);
-    for (int64_t i = 0; i < count; i++)
-        sum += values[i];
-    for (int64_t i = 0; i < count; i++)
-        squares += pow(values[i] - sum / (double)count, 2);
-    assert_near(sum / (double)count, number_at(expected, "mean"), tolerance);
-    assert_near(sqrt(squares / (double)count), number_at(expected, "std"), tolerance);
-}
-
-static void check_readable(const char *path, const json_t *entry, double tolerance) {
-    const Batch *seen = inspect(path);
-    const json_t *channels = json_object_get(entry, "channels"), *item;
-    size_t i;
-    assert_int_equal(seen->fields.count, json_array_size(channels));
-    json_array_foreach(channels, i, item) {
-        const json_t *ours = json_array_get(json_object_get(report, "channels"), i);
-        const char *label = json_string_value(json_object_get(item, "label"));
-        assert_true(json_equal(json_object_get(ours, "label"), json_object_get(item, "label")));
-        assert_true(number_at(item, "rate_hz") == 0 ||
-                    number_at(item, "rate_hz") == number_at(ours, "rate_hz"));
-        check_channel(tensor_named(seen, label ? pool_format(scratch_pool(), "channel.%s", label)
-                                               : pool_format(scratch_pool(), "channel.%zu", i)),
-                      item, tolerance);
-    }
-    for (const char *const *key = (const char *[]){"not_eeg", "annotations", NULL}; *key; key++)
-        assert_true(json_object_get(entry, *key)
-                        ? json_equal(json_object_get(entry, *key), json_object_get(report, *key))
-                        : json_array_size(json_object_get(report, *key)) == 0);
-    json_array_foreach(json_object_get(entry, "segments"), i, item) {
-        const json_t *ours = json_array_get(json_object_get(report, "segments"), i);
-        assert_near(number_at(ours, "start_s"), number_at(item, "start_s"), 0);
-        assert_near(number_at(ours, "samples"), number_at(item, "samples"), 0);
-    }
-}
-
-static void awkward_files_give_their_right_answers(void **state) {
-    json_t *expected = json_load_file(shared_path("data/awkward/expected.json").text, 0, NULL),
-           *entry;
-    const char *name;
-    int checked = 0;
-    json_object_foreach(json_object_get(expected, "files"), name, entry) {
-        if (strncmp(name, "eeg/", 4) != 0)
-            continue;
-        Path path = shared_path(path_format("data/awkward/%s", name).text);
-        if (json_object_get(entry, "channels"))
-            check_readable(path.text, entry,
-                           number_at(json_object_get(expected, "tolerance"), "eeg_uv"));
-        else
-            messages = trainhost_ok("inspect %s --plugin eeg", path.text).err;
-        const json_t *words = json_object_get(entry, "message_any");
-        const char *cause = strstr(messages, name) ? strstr(messages, name) + strlen(name) : "";
-        bool is_right = !words && !*messages;
-        for (size_t i = 0; i < json_array_size(words); i++)
-            is_right |= strcasestr(cause, json_string_value(json_array_get(words, i))) != NULL;
-        if (!is_right)
-            fail_because("%s gave the messages \"%s\"", name, messages);
-        checked++;
-    }
-    json_decref(expected);
-    assert_true(checked >= 17);
-}
-
 /* ---- EDF and BDF ---- */
 
 static void edf_channels_are_told_apart_and_brought_to_microvolts(void **state) {
@@ -168,7 +91,38 @@ static void write_altered_edf(long offset, const char *text) {
     assert_int_equal(fclose(file), 0);
 }
 
+static void edf_units_and_labels_may_be_spelled_loosely(void **state) {
+    write_edf("a.edf", (EdfFile){{{"1", 1, "[mV]"},
+                                  {"2", 1, "m V"},
+                                  {"3", 1, "?V"},
+                                  {"EEG(sec)", 1},
+                                  {"LEOG", 1},
+                                  {"EMGchin", 1}},
+                                 1});
+    const Batch *seen = inspect("a.edf");
+    ASSERT_CHANNEL(seen, "1", -500e3);
+    ASSERT_CHANNEL(seen, "2", 500e3);
+    ASSERT_CHANNEL(seen, "3", 1500);
+    assert_reported("not_eeg", "['LEOG','EMGchin']");
+    assert_string_equal(messages, "");
+}
+
+static void edf_pauses_are_found_whatever_the_header_says(void **state) {
+    const char *notes[] = {"+0\24\24", "+1.0004\24\24", "+7\24\24"};
+    write_edf("a.edf", (EdfFile){{{"Cz", 2000}}, 3, .notes = notes});
+    FILE *file = fopen("a.edf", "r+b");
+    assert_non_null(file);
+    fseek(file, 192, SEEK_SET);
+    fputs("EDF+C", file);
+    assert_int_equal(fclose(file), 0);
+    inspect("a.edf");
+    assert_reported("segments", "[{'start_s':0.0,'samples':4000},{'start_s':7.0,'samples':2000}]");
+    assert_contains(messages, "marked continuous, but its records' times show pauses of 5 s");
+}
+
 static void edf_headers_are_checked(void **state) {
+    write_altered_edf(236, " ");
+    ASSERT_CHANNEL(inspect("a.edf"), "Cz", -500, -499, -498, -497);
     write_altered_edf(236, "0");
     ASSERT_CHANNEL(inspect("a.edf"), "Cz", -500, -499, -498, -497);
     assert_contains(messages, "counts 0 records, but there are 2");
@@ -432,7 +386,8 @@ static void damaged_files_are_read_or_refused(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        EEG_TEST(awkward_files_give_their_right_answers),
+        EEG_TEST(edf_units_and_labels_may_be_spelled_loosely),
+        EEG_TEST(edf_pauses_are_found_whatever_the_header_says),
         EEG_TEST(edf_channels_are_told_apart_and_brought_to_microvolts),
         EEG_TEST(edf_annotations_and_pauses_count_from_the_first_sample),
         EEG_TEST(edf_headers_are_checked),

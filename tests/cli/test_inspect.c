@@ -1,4 +1,4 @@
-/* `inspect` and `data --check`, and the awkward videos, images, lists and archives. */
+/* `inspect` and `data --check`. */
 #include "formats/json.h"
 #include "test_video_fixture.h"
 
@@ -30,97 +30,10 @@ static void assert_same_key(const json_t *actual, const json_t *expected, const 
                      json_brief(theirs).text);
 }
 
-static void assert_rgb(const uint8_t *actual, json_t *expected) {
-    int rgb[3];
-    assert_int_equal(json_unpack(expected, "[iii]", &rgb[0], &rgb[1], &rgb[2]), 0);
-    assert_colour(actual, rgb);
-}
-
 static Sample written_frames(void) {
     const ThArray *video = tensor_named(read_tensors("seen.safetensors"), "video");
     assert_true(video->dtype == TH_U8 && video->shape.rank == 4 && video->shape.dims[3] == 3);
     return (Sample){video->shape.dims[0], video->shape.dims[1], video->shape.dims[2], video->data};
-}
-
-static void check_pictures(const json_t *seen, const json_t *expected) {
-    static const char *const keys[] = {"frames", "header_frames", "width", "height"};
-    for (int64_t i = 0; i < TH_COUNT(keys); i++)
-        assert_same_key(seen, expected, keys[i]);
-    const json_t *times = json_object_get(expected, "times_s");
-    for (size_t i = 0; i < json_array_size(times); i++)
-        assert_near(json_number_value(json_array_get(json_object_get(seen, "times_s"), i)),
-                    json_number_value(json_array_get(times, i)), 0.002);
-    Sample sample = written_frames();
-    json_t *shape = parse(path_format("{\"frames\": %d, \"height\": %d, \"width\": %d}",
-                                      (int)sample.frames, (int)sample.height, (int)sample.width)
-                              .text);
-    for (int64_t i = 0; i < TH_COUNT(keys); i++)
-        assert_same_key(seen, shape, keys[i]);
-    const char *frame;
-    json_t *colours, *edge = json_object_get(expected, "right_edge_rgb");
-    json_object_foreach(json_object_get(expected, "quadrant_rgb"), frame, colours) {
-        for (int which = 0; which < 4; which++)
-            assert_rgb(quarter(&sample, strtol(frame, NULL, 10), which),
-                       json_array_get(colours, (size_t)which));
-    }
-    if (edge)
-        assert_rgb(pixel(&sample, 0, sample.height / 4, sample.width - 1), edge);
-}
-
-static void check_entries(const json_t *seen, const json_t *expected) {
-    static const char *const keys[] = {"path", "key", "text", "label"};
-    const json_t *ours = json_object_get(seen, "entries"),
-                 *theirs = json_object_get(expected, "entries");
-    assert_int_equal(json_array_size(ours), json_array_size(theirs));
-    for (size_t i = 0; i < json_array_size(ours); i++)
-        for (int64_t key = 0; key < TH_COUNT(keys); key++)
-            assert_same_key(json_array_get(ours, i), json_array_get(theirs, i), keys[key]);
-}
-
-static void check_message(const char *messages, const char *name, const json_t *words) {
-    const char *cause = strstr(messages, path_file_name(name));
-    for (size_t i = 0; cause && i < json_array_size(words); i++)
-        if (strcasestr(cause + strlen(path_file_name(name)),
-                       json_string_value(json_array_get(words, i))))
-            return;
-    fail_because("%s and its fault are not named in: %s", name, messages);
-}
-
-/* The archives hold sound, so their plugin must be named; they are listed as any other is. */
-static void check_awkward(const char *path, const char *name, const json_t *expected) {
-    bool has_pictures = json_object_get(expected, "quadrant_rgb"),
-         is_tar = !strncmp(name, "tar/", 4);
-    const json_t *words = json_object_get(expected, "message_any");
-    Outcome outcome = trainhost("inspect '%s' %s", path,
-                                is_tar         ? "--plugin video"
-                                : has_pictures ? "--out seen.safetensors"
-                                               : "");
-    bool is_read = has_pictures || is_tar ||
-                   !strcmp(json_string_value(json_object_get(expected, "outcome")), "ok");
-    if (outcome.status != (is_read ? 0 : 2))
-        fail_because("%s gives status %d: %s", name, outcome.status, outcome.err);
-    if (json_array_size(words) > 0)
-        check_message(outcome.err, name, words);
-    else if (is_read && !is_tar)
-        assert_string_equal(outcome.err, "");
-    if (is_read)
-        (has_pictures ? check_pictures : check_entries)(parse(outcome.out), expected);
-}
-
-static void awkward_files_give_the_expected_values(void **state) {
-    require_plugin("video");
-    Path folder = shared_path("data/awkward");
-    json_t *expected = parse(read_text(shared_path("data/awkward/expected.json").text)), *entry;
-    const char *name;
-    int checked = 0;
-    json_object_foreach(json_object_get(expected, "files"), name, entry) {
-        bool is_speech = !strncmp(name, "audio/", 6) || !strcmp(name, "lists/windows.jsonl");
-        if (is_speech || !strncmp(name, "eeg/", 4))
-            continue;
-        check_awkward(path_format("%s/%s", folder.text, name).text, name, entry);
-        checked++;
-    }
-    assert_true(checked >= 29);
 }
 
 static void frames_keep_the_size_of_the_first(void **state) {
@@ -197,13 +110,42 @@ static void a_check_takes_any_dataset_and_its_validation(void **state) {
     trainhost_refuses("leave out --output", "data --config run.json --check --output out");
 }
 
+static void a_check_names_the_files_that_give_no_sample(void **state) {
+    require_plugin("eeg");
+    require_plugin("speech");
+    write_clip("a.y4m", 16);
+    write_text("clips", "gone.mp4\na.y4m\nlost.mp4\n");
+    write_text("set/a.csv", "Cz\n1.5\n-2\n3\n");
+    write_text("set/b.csv", "Cz\n1.5\n");
+    write_text("set/c.edf", "");
+    write_text("set/d.npy", "no array");
+    ffmpeg("-f lavfi -i sine=d=1 a.wav -t 0.01 b.wav");
+    write_text("said", "{\"audio\": \"a.wav\", \"text\": \"a\"}\n{\"audio\": \"b.wav\", \"text\": "
+                       "\"a\"}\n{\"audio\": \"c.wav\", \"text\": \"a\"}\n");
+    static const char *const cases[][4] = {
+        {"video --set dataset.path=clips", "clips: line 1: ", "lost.mp4 does not exist\"]",
+         "\"left_out\": []"},
+        {"eeg --set dataset.path=set --set dataset.length=2", "c.edf: it is empty", "d.npy",
+         "b.csv"},
+        {"speech --set dataset.path=said", "line 3: c.wav does not exist\"]", "\"left_out\": [",
+         "b.wav: the audio is too short"},
+    };
+    for (int64_t i = 0; i < TH_COUNT(cases); i++) {
+        Outcome outcome = trainhost("data --check --plugin %s", cases[i][0]);
+        assert_int_equal(outcome.status, 2);
+        assert_near(printed_number(outcome, "samples"), 1, 0);
+        for (int j = 1; j < 4; j++)
+            assert_contains(outcome.out, cases[i][j]);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
-        JSON_TEST(awkward_files_give_the_expected_values),
         JSON_TEST(frames_keep_the_size_of_the_first),
         JSON_TEST(the_plugin_is_chosen_or_asked_for),
         JSON_TEST(a_check_counts_all_and_names_each_bad_file),
         JSON_TEST(a_check_takes_any_dataset_and_its_validation),
+        JSON_TEST(a_check_names_the_files_that_give_no_sample),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

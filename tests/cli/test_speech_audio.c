@@ -105,81 +105,45 @@ static void check_lists_each_bad_file_and_training_replaces_it(void **state) {
     assert_int_equal(outcome.status, 0);
 }
 
-/* ---- The awkward files ---- */
-
-static double number_at(const json_t *object, const char *key) {
-    return json_number_value(json_object_get(object, key));
+static void patch_file(const char *path, long offset, const char *bytes, size_t count) {
+    FILE *file = fopen(path, "r+b");
+    assert_non_null(file);
+    assert_int_equal(fseek(file, offset, SEEK_SET), 0);
+    assert_int_equal(fwrite(bytes, 1, count, file), count);
+    assert_int_equal(fclose(file), 0);
 }
 
-static void check_audio(const json_t *found, const json_t *expected) {
-    assert_near(number_at(found, "rate_hz"), number_at(expected, "rate_hz"), 0);
-    const ThArray *audio = tensor_named(read_tensors("audio.safetensors"), "audio");
-    int64_t channels = audio->shape.dims[0], length = audio->shape.dims[1];
-    assert_int_equal(channels, number_at(expected, "channels"));
-    assert_int_equal(length, number_at(expected, "samples"));
-    double at_peak[4] = {0};
-    for (int64_t channel = 0; channel < channels; channel++) {
-        const float *values = (const float *)audio->data + channel * length;
-        double squares = 0;
-        for (int64_t t = 0; t < length; t++)
-            squares += pow(values[t], 2);
-        const json_t *rms =
-            json_array_get(json_object_get(expected, "channel_rms"), (size_t)channel);
-        assert_near(sqrt(squares / (double)length), json_number_value(rms), 1e-5);
-        for (int i = 0; i < 4; i++)
-            at_peak[i] +=
-                (double)values[(int)number_at(expected, "peak_index") + i] / (double)channels;
-    }
-    for (size_t i = 0; i < 4; i++)
-        assert_near(at_peak[i],
-                    json_number_value(json_array_get(json_object_get(expected, "mono_at_peak"), i)),
-                    1e-5);
+static void a_length_that_differs_from_the_header_is_told(void **state) {
+    write_tone("d/0.wav", 1);
+    ffmpeg("-i d/0.wav d/1.aiff d/2.au -rf64 always d/3.wav");
+    write_tone("d/4.wav", 1);
+    write_tone("d/5.wav", 1);
+    const char *cut[] = {"d/0.wav", "d/1.aiff", "d/2.au", "d/3.wav"};
+    for (int64_t i = 0; i < TH_COUNT(cut); i++)
+        change_file(cut[i], 0.9, 0);
+    patch_file("d/4.wav", 40, "\x40\x1f\0\0",
+               4); /* as a recorder that was switched off leaves it */
+    patch_file("d/4.wav", 44 + 8000, "\1\0\2\0\3", 5);
+    patch_file("d/5.wav", 4, "\0\0\1\0", 4); /* only the outer size is wrong */
+    open_speech_for(TH_FOR_PREDICTION, "'path': 'd'");
+    for (int64_t i = 0; i < TH_COUNT(cut); i++)
+        sample_is_bad(i, "it is truncated");
+    sample_is_bad(4, "it is unfinished");
+    assert_int_equal(spoken(5).frames, 100);
+    Outcome outcome = trainhost_ok("inspect d/0.wav");
+    assert_contains(outcome.err, "d/0.wav: it is truncated");
+    assert_near(printed_number(outcome, "seconds"), 0.9, 0.001);
 }
 
-static void check_entries(const json_t *found, const json_t *expected) {
-    assert_int_equal(json_array_size(found), json_array_size(expected));
-    for (size_t i = 0; i < json_array_size(expected); i++) {
-        const char *key;
-        json_t *value;
-        json_object_foreach(json_array_get(expected, i), key, value) {
-            assert_true(json_equal(value, json_object_get(json_array_get(found, i), key)));
-        }
-    }
-}
-
-static void check_message(const char *message, const char *path, const json_t *any) {
-    bool is_found = !any && !message[0];
-    for (size_t i = 0; i < json_array_size(any); i++)
-        is_found |= strstr(message, path) && strcasestr(strstr(message, path) + strlen(path),
-                                                        json_string_value(json_array_get(any, i)));
-    if (!is_found)
-        fail_because("%s: the message is \"%s\"", path, message);
-}
-
-static void awkward_files_give_the_expected_values(void **state) {
+static void a_big_endian_wav_without_an_ending_is_read(void **state) {
     require_plugin("speech");
-    json_t *all = json_load_file(shared_path("data/awkward/expected.json").text, 0, NULL),
-           *expected;
-    const char *name;
-    int checked = 0;
-    json_object_foreach(json_object_get(all, "files"), name, expected) {
-        bool is_audio = strstr(name, "audio/") == name;
-        if (!is_audio && strstr(name, "tar/") != name && strcmp(name, "lists/windows.jsonl") != 0)
-            continue;
-        Path path = shared_path(path_format("data/awkward/%s", name).text);
-        Outcome outcome =
-            trainhost_ok("inspect %s %s", path.text, is_audio ? "--out audio.safetensors" : "");
-        json_t *found = json_loads(outcome.out, 0, NULL);
-        check_message(outcome.err, name, json_object_get(expected, "message_any"));
-        if (is_audio)
-            check_audio(found, expected);
-        else
-            check_entries(json_object_get(found, "entries"), json_object_get(expected, "entries"));
-        json_decref(found);
-        checked++;
-    }
-    json_decref(all);
-    assert_true(checked >= 14);
+    static const char wav[] =
+        "RIFX\0\0\0\x28WAVEfmt \0\0\0\x10\0\1\0\1\0\0\x1f\x40\0\0\x3e\x80\0\2\0\x10"
+        "data\0\0\0\4\x40\0\xe0\0";
+    write_bytes("sound", wav, sizeof wav - 1);
+    trainhost_ok("inspect sound --plugin speech --out seen.safetensors");
+    assert_near(tensor_value(read_tensors("seen.safetensors"), "audio", 0), 0.5, 0);
+    assert_near(tensor_value(read_tensors("seen.safetensors"), "audio", 1), -0.25, 0);
 }
 
 int main(void) {
@@ -189,7 +153,8 @@ int main(void) {
         DATASET_TEST(a_stretch_is_found_to_the_sample),
         DATASET_TEST(damage_is_named),
         DATASET_TEST(check_lists_each_bad_file_and_training_replaces_it),
-        DATASET_TEST(awkward_files_give_the_expected_values),
+        DATASET_TEST(a_length_that_differs_from_the_header_is_told),
+        DATASET_TEST(a_big_endian_wav_without_an_ending_is_read),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

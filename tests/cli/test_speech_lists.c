@@ -41,7 +41,7 @@ static void a_manifest_s_faults_name_their_line(void **state) {
         speech_refuses("'path': 'm.jsonl'", path_format("m.jsonl: line 3: %s", cases[i][1]).text);
     }
     write_json("m.jsonl", "{'audio': 'x.wav', 'text': 'x'}\n{'audio': 'wav/a.wav', 'text': 'x'}");
-    speech_warns("'path': 'm.jsonl', 'skip_missing': true", "line 1: x.wav does not exist, and is");
+    speech_warns("'path': 'm.jsonl', 'skip_missing': true", "line 1: x.wav does not exist; it is");
 }
 
 static void trusted_durations_are_checked_when_the_audio_is_read(void **state) {

@@ -50,15 +50,6 @@ static void a_fraction_holds_out_whole_files(void **state) {
     assert_true(held == 3 || held == 12 || held == 48 || held == 192);
 }
 
-static void a_bad_sample_stops_it_and_no_step_is_lost(void **state) {
-    write_text("run.json", LINE_CONFIG);
-    Outcome outcome =
-        trainhost("--config run.json --set validation.dataset.bad=3 --set validation.every=2");
-    assert_int_equal(outcome.status, 2);
-    assert_contains(outcome.err, "step 2: validation: dataset: sample 3 is unreadable");
-    assert_true(path_exists("run/checkpoint-2/manifest.json"));
-}
-
 /* At the rate 0.1 on the sample 1, the loss on it is 4 - 0.6 step. */
 static void weights_average_keeps_the_best_start(void **state) {
     train_line("--set dataset.values=[1] --set train.steps=7 --set checkpoint.every=1 "
@@ -97,7 +88,6 @@ int main(void) {
         SCRATCH_TEST(it_changes_no_bit_of_training),
         SCRATCH_TEST(a_fraction_holds_out_whole_files),
         SCRATCH_TEST(weights_average_keeps_the_best_start),
-        SCRATCH_TEST(a_bad_sample_stops_it_and_no_step_is_lost),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -2,6 +2,7 @@
 #include <jansson.h>
 #include <limits.h>
 
+#include "support/files.h"
 #include "test_video_fixture.h"
 
 static const Sample *take_from(int count, const char *path, int frames, int height, int width) {
@@ -29,6 +30,7 @@ static void every_frame_is_found_by_seeking(void **state) {
         "-f lavfi -i sine=d=2 -map 1 -map 0 -c:a pcm_s16le -c:v mpeg4 -q:v 1 -g 6 sound_first.mkv",
         "-vf scale=out_color_matrix=bt709 -colorspace bt709 -pix_fmt yuv444p10 -c:v ffv1 709.mkv",
         "-vf scale=out_range=pc -color_range pc -c:v ffv1 full_range.mkv",
+        "-pix_fmt gbrp16le -colorspace rgb -c:v ffv1 deep_rgb.mkv",
     };
     write_clip("a.y4m", 24);
     for (int64_t i = 0; i < TH_COUNT(encodings); i++) {
@@ -41,6 +43,65 @@ static void every_frame_is_found_by_seeking(void **state) {
         }
         assert_int_equal(seen, (1u << 24) - 1);
     }
+}
+
+static Sample all_frames(const char *path, const char *plugin) {
+    require_plugin(plugin);
+    last_messages = trainhost_ok("inspect %s --plugin %s --out seen.safetensors", path, plugin).err;
+    const ThArray *video = tensor_named(read_tensors("seen.safetensors"), "video");
+    return (Sample){video->shape.dims[0], video->shape.dims[1], video->shape.dims[2], video->data};
+}
+
+static void every_turn_and_mirror_is_undone(void **state) {
+    /* A display matrix's a, b, c and d; and the stored quarter that it shows at the top left. */
+    static const int turns[][5] = {{0, 1, -1, 0, 2}, {-1, 0, 0, -1, 3}, {0, -1, 1, 0, 1},
+                                   {-1, 0, 0, 1, 1}, {1, 0, 0, -1, 2},  {0, 1, 1, 0, 0},
+                                   {0, -1, -1, 0, 3}};
+    static const int offsets[] = {44, 48, 56, 60};
+    const int *colours[] = {RED, GREEN, BLUE, GREY(0)};
+    write_clip("a.y4m", 1);
+    ffmpeg("-i a.y4m -c:v mpeg4 -q:v 1 a.mp4");
+    char *bytes;
+    int64_t size;
+    EXPECT_OK(file_read_text("a.mp4", 1 << 20, &bytes, &size, &error));
+    char *header = memmem(bytes, (size_t)size, "tkhd", 4);
+    for (int64_t i = 0; i < TH_COUNT(turns); i++) {
+        for (int j = 0; j < 4; j++)
+            memcpy(header + offsets[j], (char[]){turns[i][j] < 0 ? -1 : 0, (char)turns[i][j]}, 2);
+        EXPECT_OK(file_write("no_ending", bytes, size, &error));
+        Sample sample = all_frames("no_ending", "video");
+        assert_int_equal(sample.height, turns[i][0] ? CLIP_HEIGHT : CLIP_WIDTH);
+        assert_colour(quarter(&sample, 0, 0), colours[turns[i][4]]);
+    }
+    memory_free(bytes);
+}
+
+static void a_cut_file_gives_its_whole_frames_with_a_warning(void **state) {
+    write_clip("a.y4m", 24);
+    ffmpeg("-i a.y4m -c:v ffv1 a.mkv -c:v mpeg4 -q:v 1 -g 6 -movflags frag_keyframe+empty_moov "
+           "a.mp4 a.gif");
+    ffmpeg("-i a.y4m -vf noise=alls=6:allf=t,scale=192:128 -c:v mpeg2video -q:v 1 -g 6 -bf 2 a.ts");
+    for (const char *const *name = (const char *[]){"a.mkv", "a.mp4", "a.gif", "a.ts", NULL}; *name;
+         name++) {
+        assert_int_equal(all_frames(*name, "video").frames, 24);
+        assert_string_equal(last_messages, "");
+        struct stat info;
+        assert_int_equal(stat(*name, &info), 0);
+        assert_int_equal(truncate(*name, info.st_size * 9 / 10 / 188 * 188), 0);
+        Sample sample = all_frames(*name, "video");
+        assert_in_range(sample.frames, 12, 23);
+        assert_contains(last_messages, "it is truncated");
+    }
+}
+
+static void tiff_and_ppm_are_images_too(void **state) {
+    write_clip("a.y4m", 1);
+    ffmpeg("-i a.y4m -pix_fmt rgb24 a.tif -pix_fmt rgb48be a.ppm");
+    for (const char *const *name = (const char *[]){"a.tif", "a.ppm", NULL}; *name; name++) {
+        Sample sample = all_frames(*name, "images");
+        assert_clip_colours(&sample);
+    }
+    assert_near(printed_number(trainhost_ok("inspect . --plugin images"), "count"), 2, 0);
 }
 
 static void pixels_are_made_square(void **state) {
@@ -141,6 +202,9 @@ static void awkward_videos_give_the_expected_values(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(every_frame_is_found_by_seeking),
+        SCRATCH_TEST(every_turn_and_mirror_is_undone),
+        SCRATCH_TEST(a_cut_file_gives_its_whole_frames_with_a_warning),
+        SCRATCH_TEST(tiff_and_ppm_are_images_too),
         SCRATCH_TEST(pixels_are_made_square),
         SCRATCH_TEST(cover_art_is_not_a_video),
         SCRATCH_TEST(bad_files_are_named),

@@ -9,19 +9,22 @@
     "a folder with a name that is far too long for the old header, which has room for 100 bytes "  \
     "and no more/"
 
-/* The content is text, "<file" for that of a file, or "=member" for a hard link. */
+/* The content is text, "<file" for that of a file, "=member" for a hard link, or ">path" for a
+ * symbolic one. */
 typedef struct Member {
     const char *name, *content;
 } Member;
 
 static void add_member(struct archive *archive, Member member) {
     char *bytes = NULL;
-    int64_t size = member.content[0] == '=' ? 0 : (int64_t)strlen(member.content);
+    int64_t size = strspn(member.content, "=>") ? 0 : (int64_t)strlen(member.content);
     if (member.content[0] == '<')
         EXPECT_OK(file_read_text(member.content + 1, 1 << 20, &bytes, &size, &error));
     struct archive_entry *entry = archive_entry_new();
     archive_entry_set_pathname(entry, member.name);
-    archive_entry_set_filetype(entry, AE_IFREG);
+    archive_entry_set_filetype(entry, member.content[0] == '>' ? AE_IFLNK : AE_IFREG);
+    if (member.content[0] == '>')
+        archive_entry_set_symlink(entry, member.content + 1);
     archive_entry_set_size(entry, size);
     if (member.content[0] == '=')
         archive_entry_set_hardlink(entry, member.content + 1);
@@ -83,6 +86,21 @@ static void every_dialect_and_order_is_read(void **state) {
     }
 }
 
+static void joined_archives_links_and_windows_captions_are_read(void **state) {
+    write_clips();
+    write_tar("a.tar", "gnutar", MEMBERS({"../x/a.y4m", "<1"}, {"../x/a.txt", "caf\xe9\r\n"}));
+    write_tar("b.tar", "pax",
+              MEMBERS({"y/b.y4m", ">../x/a.y4m"}, {"y/b.txt", "two"}, {"y/c.y4m", ">/c.y4m"}));
+    char *bytes;
+    int64_t size;
+    EXPECT_OK(file_read_text("b.tar", 1 << 20, &bytes, &size, &error));
+    FILE *joined = fopen("a.tar", "ab");
+    assert_true(joined && fwrite(bytes, (size_t)size, 1, joined) == 1 && fclose(joined) == 0);
+    memory_free(bytes);
+    assert_samples("'path': 'a.tar'", "1:-1:caf\xc3\xa9 1:-1:two");
+    assert_contains(trainhost_ok("inspect a.tar").err, "left out: 1, such as y/c.y4m");
+}
+
 static void a_folder_of_shards_is_one_dataset(void **state) {
     write_clips();
     write_tar("set/train-0.tar", "ustar", MEMBERS({"a.y4m", "<1"}, {"a.cls", "owl"}));
@@ -122,8 +140,8 @@ static void faults_name_archive_and_member(void **state) {
     sample_is_bad(1, "a.tar: b.mp4: it is truncated, damaged or not a video");
     write_tar("a.tar", "pax", MEMBERS({"a.y4m", "<1"}, {"a.cls", "1.5"}));
     dataset_refuses("video", "'path': 'a.tar'", "a.tar: a.y4m: the label \"1.5\"");
-    write_tar("a.tar", "pax", MEMBERS({"a.y4m", "<1"}, {"a.txt", "caf\xe9"}));
-    dataset_refuses("video", "'path': 'a.tar'", "a.txt is not text in UTF-8");
+    write_tar("a.tar", "pax", MEMBERS({"a.y4m", "<1"}, {"a.txt", "\xef\xf2\xe8\xf6\xe0"}));
+    dataset_refuses("video", "'path': 'a.tar'", "a.txt: line 1: it is not text in UTF-8");
     write_tar("a.tar", "pax", MEMBERS({"a.y4m", "<1"}, {"./a.y4m", "<2"}));
     dataset_refuses("video", "'path': 'a.tar'", "two members named a.y4m");
     write_tar("a.tgz", "pax", MEMBERS({"a.y4m", "<1"}));
@@ -145,6 +163,7 @@ static void images_are_read_from_archives_too(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         DATASET_TEST(every_dialect_and_order_is_read),
+        DATASET_TEST(joined_archives_links_and_windows_captions_are_read),
         DATASET_TEST(a_folder_of_shards_is_one_dataset),
         DATASET_TEST(a_cut_archive_gives_its_whole_samples),
         DATASET_TEST(faults_name_archive_and_member),

@@ -27,6 +27,11 @@ void corpus_warn(Corpus *corpus, const char *format, ...) {
             "further warnings on recordings are not shown; `trainhost inspect` gives a file's");
 }
 
+void corpus_leave_out(Corpus *corpus, ThOmission kind, const ThError *cause) {
+    if (!th_note_omission(corpus->host, kind, "%s", cause->message))
+        corpus_warn(corpus, "%s; it is left out", cause->message);
+}
+
 static void pass_warning_on(const Opening *opening, const char *text) {
     corpus_warn(opening->context, "%s", text);
 }
@@ -77,7 +82,7 @@ static void sift(Corpus *corpus, const Settings *settings, int64_t first) {
         if (!is_of_wanted_subject(recording, settings->subjects)) {
             th_set_error(&cause, "%s: it is of none of the `subjects`", recording->name);
         } else if (recording_is_useless(recording, settings, &cause)) {
-            corpus_warn(corpus, "%s; it is left out", cause.message);
+            corpus_leave_out(corpus, TH_UNUSABLE, &cause);
         } else {
             if (kept > 0)
                 share_channels(recording, &all->items[kept - 1]);
@@ -114,7 +119,7 @@ static ThStatus visit_file(void *context, const char *path, ThError *error) {
         return status;
     if (search->corpus->bad_file_count++ == 0)
         search->first_failure = *error;
-    corpus_warn(search->corpus, "%s; it is left out", error->message);
+    corpus_leave_out(search->corpus, TH_BAD_FILE, error);
     return TH_OK;
 }
 
@@ -126,7 +131,9 @@ static ThStatus search_folder(Corpus *corpus, const Settings *settings, ThError 
                          "the dataset is empty: %s has no file with one of the `endings`, "
                          "such as .edf, .vhdr, .npy or .csv",
                          settings->path);
-    if ((double)corpus->bad_file_count > settings->max_bad_files * (double)corpus->file_count ||
+    double share =
+        corpus->host->note_omission ? 1 : settings->max_bad_files; /* a check names all */
+    if ((double)corpus->bad_file_count > share * (double)corpus->file_count ||
         corpus->bad_file_count == corpus->file_count)
         return th_refuse(error,
                          "%s; %lld of %lld files cannot be read, more than max_bad_files allows",

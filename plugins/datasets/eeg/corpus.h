@@ -17,6 +17,7 @@ void corpus_free(Corpus *corpus);
 
 /* Shows the first few warnings, on one rank. */
 TH_PRINTF(2, 3) void corpus_warn(Corpus *corpus, const char *format, ...);
+void corpus_leave_out(Corpus *corpus, ThOmission kind, const ThError *cause);
 /* Why a recording is of no use with these settings; false if it is of use. */
 bool recording_is_useless(const Recording *recording, const Settings *settings, ThError *cause);
 /* False if it is too short at any rate, as a table of subjects is. Its channels do not count. */

@@ -2,6 +2,8 @@
 #include "recording.h"
 #include "words.h"
 
+#define ONSET_ROUNDING 0.001 /* seconds */
+
 enum { BLOCK_BYTES = 256, MOST_NOTE_BYTES = 1 << 20 };
 
 /* In the header's first block. The later blocks hold each field for all signals in turn. */
@@ -120,8 +122,10 @@ static ThStatus read_signals(Edf *edf, ThError *error) {
 
 /* A recorder writes the count when it stops, if it stops well; the file's size is surer. */
 static ThStatus count_records(Edf *edf, ThError *error) {
-    int64_t stated, bytes = edf->file.size - edf->data_start, each = edf->recording->record_bytes;
-    if (!parse_count(file_field(edf, RECORDS).text, -1, 99999999, &stated))
+    int64_t stated = -1, bytes = edf->file.size - edf->data_start,
+            each = edf->recording->record_bytes;
+    if (file_field(edf, RECORDS).text[0] &&
+        !parse_count(file_field(edf, RECORDS).text, -1, 99999999, &stated))
         return refuse_field(RECORDS, file_field(edf, RECORDS), error);
     edf->records = each ? bytes / each : 0;
     if (stated > edf->records)
@@ -139,7 +143,8 @@ static ThStatus count_records(Edf *edf, ThError *error) {
 static ThStatus read_header(Edf *edf, ThError *error) {
     TH_TRY(file_read(&edf->file, 0, edf->first_block, BLOCK_BYTES, error));
     bool is_bdf = edf->first_block[0] == '\xff';
-    if (!is_bdf && strcmp(file_field(edf, VERSION).text, "0") != 0)
+    Field version = file_field(edf, VERSION); /* it should be 0 */
+    if (!is_bdf && version.text[strspn(version.text, "0123456789")])
         return th_refuse(error, "it does not begin as an EDF or BDF file does");
     int64_t signals, size;
     if (!parse_count(file_field(edf, SIGNALS).text, 0, 9999, &signals))
@@ -224,7 +229,8 @@ static ThStatus split_at_pauses(Edf *edf, const Channel *clock, ThError *error) 
     for (int64_t i = 0; i < recording->channel_count; i++)
         if (recording->channels[i].is_signal)
             most_samples = th_max_int(most_samples, recording->channels[i].per_record);
-    double half_a_sample = recording->record_seconds / (double)most_samples / 2, expected = NAN;
+    double slack = fmax(recording->record_seconds / (double)most_samples / 2, ONSET_ROUNDING),
+           expected = NAN;
     for (int64_t record = 0; record < edf->records; record++) {
         double onset = NAN;
         if (clock)
@@ -235,7 +241,7 @@ static ThStatus split_at_pauses(Edf *edf, const Channel *clock, ThError *error) 
                              (long long)record + 1);
         Segment segment = {edf->data_start + record * recording->record_bytes, 0,
                            onset - edf->first_onset};
-        if (record == 0 || fabs(onset - expected) > half_a_sample)
+        if (record == 0 || fabs(onset - expected) > slack)
             TH_TRY(recording_add_segment(recording, segment, error));
         recording->segments[recording->segment_count - 1].records++;
         expected = onset + recording->record_seconds;
@@ -257,6 +263,18 @@ static ThStatus read_timeline(Edf *edf, ThError *error) {
     Field kind = file_field(edf, RESERVED);
     if (starts_with(kind.text, "EDF+D") || starts_with(kind.text, "BDF+D"))
         return split_at_pauses(edf, clock, error);
+    double last_onset = NAN;
+    if (clock && edf->records > 0)
+        TH_TRY(read_onset(edf, clock, edf->records - 1, &last_onset, error));
+    double paused =
+        last_onset - edf->first_onset - (double)(edf->records - 1) * recording->record_seconds;
+    if (recording->record_seconds > 0 && paused >= recording->record_seconds) {
+        opening_warn(edf->opening,
+                     "it is marked continuous, but its records' times show pauses of %g s; no "
+                     "window spans them",
+                     paused);
+        return split_at_pauses(edf, clock, error);
+    }
     return recording_add_segment(recording, (Segment){edf->data_start, edf->records, 0}, error);
 }
 

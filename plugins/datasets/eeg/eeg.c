@@ -191,6 +191,11 @@ static ThStatus survey(const void *self, int64_t index, ThBatch *figures, ThErro
     const Recording *recording = &eeg->corpus.recordings.items[source];
     double records = (double)recording_records(recording);
     TH_TRY(windows_check(&eeg->windows, source, error));
+    const Channel *channel = recording->channels;
+    while (!channel->is_eeg && channel + 1 < recording->channels + recording->channel_count)
+        channel++;
+    if (channel->is_eeg && recording->record_seconds > 0)
+        TH_TRY(add_figure(figures, "rate_hz", recording_rate(recording, channel), error));
     TH_TRY(add_figure(figures, "channels", (double)recording_eeg_count(recording), error));
     return recording->record_seconds > 0
                ? add_figure(figures, "seconds", records * recording->record_seconds, error)

@@ -51,9 +51,9 @@ bool names_electrode(const char *label) {
 bool names_other_signal(const char *label) {
     static const char words[] =
         /* the body */
-        "ecg ekg eog veog heog eogl eogr eogv eogh veo heo loc roc emg erg chin leg resp "
+        "veo heo loc roc erg chin leg resp "
         "respiration airflow flow thor thorax chest abdo abdomen snore spo sao pleth ppg pulse hr "
-        "heart temp temperature gsr eda ibi bursts suppr "
+        "heart temp temperature gsr eda ibi bursts suppr plet light position vns "
         /* the experiment */
         "status trigger triggers trig trg stim sti stimulus event events marker markers mark "
         "annotation annotations photic label labels class target condition trial epoch subject "
@@ -63,6 +63,12 @@ bool names_other_signal(const char *label) {
         "counter unnamed packet acc accel accelerometer gyro gyrox gyroy gyroz mot aux analog "
         "digital dc other misc battery cq eq pm pow hsi quality interpolated impedance delta theta "
         "alpha beta gamma";
+    static const char *const anywhere[] = {"ecg", "ekg", "eog", "emg"}; /* "LEOG", "EMGchin" */
+    for (int64_t i = 0; i < TH_COUNT(anywhere); i++)
+        if (strcasestr(label, anywhere[i]))
+            return true;
+    if (starts_with(label, "EEG(sec") || starts_with(label, "EEG sec")) /* sleep studies' second */
+        return false;
     for (size_t length; *label; label += length + !length) {
         /* A word also ends where a capital follows small letters, as in "SampleIndex". */
         size_t part = 0;
@@ -75,14 +81,19 @@ bool names_other_signal(const char *label) {
     return false;
 }
 
-double unit_microvolts(const char *unit) {
+double unit_microvolts(const char *spelling) {
+    char unit[32] = "";
+    for (size_t length = 0; *spelling && length + 1 < sizeof unit; spelling++)
+        if (!strchr(" .()[]", *spelling))
+            unit[length++] = *spelling;
     static const struct {
         const char *prefixes;
         double microvolts;
-    } scales[] = {/* The micro sign and mu in UTF-8, Latin-1, DOS and Shift JIS. */
-                  {"u micro \xc2\xb5 \xce\xbc \xb5 \xe6 \x83\xca", 1},
-                  {"m milli", 1e3},
-                  {"n nano", 1e-3}};
+    } scales[] = {
+        /* The micro sign and mu in UTF-8, Latin-1, DOS and Shift JIS, and what is left of them. */
+        {"u mu mc micro ? \xef\xbf\xbd \xc2\xb5 \xce\xbc \xb5 \xe6 \x83\xca", 1},
+        {"m milli", 1e3},
+        {"n nano", 1e-3}};
     for (size_t length = 0; unit[length]; length++) {
         if (!is_listed(unit + length, strlen(unit + length), "v volt volts"))
             continue;

@@ -65,7 +65,7 @@ ThStatus windows_make(Windows *windows, const Settings *settings, Corpus *corpus
         else if (windows->count == 0 && i == count - 1)
             return th_refuse(error, "the dataset is empty: %s", error->message);
         else
-            corpus_warn(corpus, "left out: %s", error->message);
+            corpus_leave_out(corpus, TH_UNUSABLE, error);
     }
     if (settings->channel_count != TH_UNSET_INT)
         windows->channels = settings->channel_count;

@@ -1,6 +1,8 @@
 /* Annotation files. One object a line: {"text": CAPTION, "latent": PATH, "text_fea": PATH}. */
 #include <unistd.h>
 
+#include <trainhost/names.h>
+
 #include "latents.h"
 
 #define MOST_LIST_BYTES ((int64_t)4 << 30)
@@ -17,21 +19,41 @@ char *beside_list(const char *list, const char *name) {
     return th_text_format("%.*s%s", folder_length, list, name);
 }
 
-ThStatus entry_find_file(const Entry *entry, const char *name, char **path, ThError *error) {
-    if (!(*path = beside_list(entry->list, name)))
+/* Beside the list, and then from the working directory. Leaves `path` NULL if it is in neither. */
+static ThStatus try_places(const Entry *entry, const char *name, char **path, ThError *error) {
+    if (!name || !(*path = beside_list(entry->list, name)))
         return th_out_of_memory(error);
-    if (name[0] == '/' || access(*path, F_OK) == 0)
+    if (access(*path, F_OK) == 0)
         return TH_OK;
-    if (access(name, F_OK) != 0)
-        return th_refuse(error, "there is no %s beside that file or in the working directory",
-                         name);
-    memcpy(*path, name, strlen(name) + 1);
-    return TH_OK;
+    free(*path);
+    *path = NULL;
+    return access(name, F_OK) != 0 || (*path = strdup(name)) ? TH_OK : th_out_of_memory(error);
+}
+
+ThStatus entry_find_file(const Entry *entry, const char *name, char **path, ThError *error) {
+    TH_TRY(try_places(entry, name, path, error));
+    for (int i = 0; !*path && i < TH_OTHER_SPELLINGS; i++) {
+        char *spelling = th_other_spelling(name, i);
+        ThStatus status = try_places(entry, spelling, path, error);
+        free(spelling);
+        TH_TRY(status);
+    }
+    return *path ? TH_OK
+                 : th_refuse(error, "there is no %s%s", name,
+                             name[0] == '/' ? "" : " beside that file or in the working directory");
+}
+
+/* In any letter case; NULL if the key is missing or null. */
+static const ThJson *find_member(const ThJson *object, const char *key) {
+    for (const ThJson *member = object->first; member; member = member->next)
+        if (!strcasecmp(member->key, key) && member->kind != TH_JSON_NULL)
+            return member;
+    return NULL;
 }
 
 static ThStatus copy_string(ThPool *texts, const ThJson *object, const char *key, const char **copy,
                             ThError *error) {
-    const ThJson *value = th_json_member(object, key);
+    const ThJson *value = find_member(object, key);
     if (value && !value->text)
         return th_refuse(error, "\"%s\" must be a string", key);
     *copy = th_json_text(value);
@@ -51,33 +73,36 @@ static ThStatus read_shape(const ThJson *list, ClipShape *shape, ThError *error)
                : th_refuse(error, "\"shape\" must be [channels, frames, height, width]");
 }
 
-/* Into the last entry. */
-static ThStatus read_object(void *context, const ThJson *object, ThError *error) {
-    Annotations *annotations = context;
-    Entry *entry = &annotations->entries[annotations->count - 1];
+static ThStatus read_object(Annotations *annotations, const ThJson *object, Entry *entry,
+                            ThError *error) {
     TH_TRY(copy_string(&annotations->texts, object, "text", &entry->text, error));
     TH_TRY(copy_string(&annotations->texts, object, "latent", &entry->latent, error));
     TH_TRY(copy_string(&annotations->texts, object, "text_fea", &entry->text_fea, error));
     if (!entry->latent || !entry->latent[0])
         return th_refuse(error, "expected an object whose \"latent\" is the path of a file; "
                                 "`trainhost prepare` makes those from videos and images");
-    const ThJson *named = th_json_member(object, "source"),
-                 *shape = th_json_member(object, "shape");
-    const char *source = th_json_text(named ? named : th_json_member(object, "video"));
+    const ThJson *named = find_member(object, "source"), *shape = find_member(object, "shape");
+    const char *source = th_json_text(named ? named : find_member(object, "video"));
     if (source && source[0])
         entry->origin = (int64_t)(th_random_named(0, source) >> 1);
     return shape ? read_shape(shape, &entry->shape, error) : TH_OK;
 }
 
-static ThStatus add_line(Annotations *annotations, const ThHost *host, Entry place,
-                         const char *line, ThError *error) {
+typedef struct Reading {
+    Annotations *annotations;
+    Entry place;
+} Reading;
+
+static ThStatus add_object(void *context, const ThJson *object, ThError *error) {
+    Annotations *annotations = ((Reading *)context)->annotations;
+    Entry place = ((Reading *)context)->place;
     if (!th_grow((void *)&annotations->entries, annotations->count, &annotations->capacity,
                  sizeof place))
         return th_out_of_memory(error);
     place.origin = annotations->count;
     Entry *entry = &annotations->entries[annotations->count++];
     *entry = place;
-    ThStatus status = host->visit_json(host, line, read_object, annotations, error);
+    ThStatus status = read_object(annotations, object, entry, error);
     if (status == TH_OK && !entry->text_fea != !annotations->entries[0].text_fea)
         return th_refuse(error,
                          "it has %s \"text_fea\", unlike the first line; give all or none one",
@@ -87,15 +112,11 @@ static ThStatus add_line(Annotations *annotations, const ThHost *host, Entry pla
 
 static ThStatus add_lines(Annotations *annotations, const ThHost *host, const char *list,
                           char *text, ThError *error) {
-    Entry place = {list};
+    Reading reading = {annotations, {list, .line = 1}};
     int64_t before = annotations->count;
-    for (char *kept = text, *line; (line = th_next_line(&text));) {
-        host->shed_text(host, &kept, line);
-        place.line++;
-        line = th_trim(line);
-        if (line[0] && line[0] != '#' && !th_starts_with(line, "//"))
-            TH_TRY(within_entry(&place, add_line(annotations, host, place, line, error), error));
-    }
+    ThStatus status =
+        host->visit_records(host, text, &reading.place.line, add_object, &reading, error);
+    TH_TRY(within_entry(&reading.place, status, error));
     return annotations->count > before ? TH_OK : th_refuse(error, "%s lists no sample", list);
 }
 

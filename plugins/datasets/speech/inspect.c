@@ -107,7 +107,10 @@ ThStatus speech_inspect(Speech *speech, const ThInspection *inspection, ThError 
         return describe_list(corpus, inspection, error);
     Sound sound = {0};
     ThStatus status = sound_decode(&sound, &first, (Stretch){0, TO_THE_END}, error);
-    if (status == TH_OK)
+    if (sound.is_partial)
+        th_message(inspection->host, TH_WARNING, "%s; in training it is a bad sample",
+                   error->message);
+    if (status == TH_OK || sound.is_partial)
         status = describe_file(speech, inspection, &sound, error);
     free(sound.values);
     return status;

@@ -107,6 +107,9 @@ static ThStatus take(Speech *speech, ThPurpose purpose, int32_t number, Tally *t
     if (verdict == KEPT && is_too_short(speech, plain, needed))
         verdict = TOO_SHORT;
     note(tally, verdict, utterance);
+    if (verdict != KEPT && verdict != OUT_OF_RANGE)
+        th_note_omission(speech->corpus.host, TH_UNUSABLE, "%s: %s: %s", speech->source.path,
+                         utterance->name, reasons[verdict]);
     if (verdict != KEPT)
         return TH_OK;
     int64_t before = speech->count;

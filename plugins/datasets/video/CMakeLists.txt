@@ -12,7 +12,8 @@ add_library(video_common STATIC
   listing/listing.c listing/medium.c listing/classes.c listing/manifest.c listing/list_file.c
   listing/json_lines.c listing/tar.c listing/idx.c
   decoding/container.c decoding/decoder.c decoding/timeline.c decoding/reader.c
-  decoding/scaler.c decoding/yuv420.c decoding/cubic.c decoding/still.c decoding/exif.c)
+  decoding/scaler.c decoding/yuv420.c decoding/cubic.c decoding/still.c decoding/exif.c
+  decoding/truncation.c)
 set_target_properties(video_common PROPERTIES
   POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
 set_source_files_properties(picture.c retouch.c PROPERTIES COMPILE_OPTIONS -O3)

@@ -4,7 +4,8 @@
 
 static const Medium medium = {
     "image",
-    (const char *const[]){".jpg", ".png", ".webp", ".jpeg", ".jfif", ".bmp", NULL},
+    (const char *const[]){".jpg", ".png", ".webp", ".jpeg", ".jfif", ".bmp", ".tif", ".tiff",
+                          ".ppm", ".pgm", NULL},
     .takes_idx = true,
 };
 
@@ -122,7 +123,7 @@ static ThStatus inspect_images(const Entry *entries, int64_t frames, const ThIns
 static ThStatus inspect(void *self, const ThInspection *inspection, ThError *error) {
     const Listing *listing = &((const Collection *)self)->listing;
     av_log_set_level(AV_LOG_QUIET);
-    if (th_has_ending(medium.endings, inspection->path))
+    if (medium_is_one_file(&medium, inspection->path))
         return inspect_images(&(Entry){{inspection->path}}, 1, inspection, error);
     TH_TRY(findings_report_listing(self, &medium, inspection, error));
     return is_idx_name(inspection->path)

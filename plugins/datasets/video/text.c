@@ -20,7 +20,6 @@ static void drop_punctuation(char *text) {
 char *text_normalise(const char *text, TextForm form) {
     static const utf8proc_option_t options[] = {
         [TEXT_COMPOSED] = UTF8PROC_COMPOSE,
-        [TEXT_DECOMPOSED] = UTF8PROC_DECOMPOSE,
         [TEXT_FOLDED] = UTF8PROC_COMPOSE | UTF8PROC_COMPAT | UTF8PROC_CASEFOLD,
     };
     uint8_t *normal;

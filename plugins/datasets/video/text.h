@@ -7,9 +7,8 @@
 bool text_is_utf8(const char *text);
 
 typedef enum TextForm {
-    TEXT_COMPOSED,   /* accents joined to their letters, as most systems write them */
-    TEXT_DECOMPOSED, /* as macOS writes file names */
-    TEXT_FOLDED,     /* without case, variant letters, spaces and punctuation */
+    TEXT_COMPOSED, /* accents joined to their letters, as most systems write them */
+    TEXT_FOLDED,   /* without case, variant letters, spaces and punctuation */
 } TextForm;
 
 /* A new string, or NULL if there is no memory for it. What is not UTF-8 is only copied. */

@@ -12,9 +12,10 @@ typedef struct Video {
 
 static const Medium medium = {
     "video",
-    (const char *const[]){".mp4", ".mov",  ".mkv", ".m4v", ".webm", ".avi", ".gif",
-                          ".mpg", ".mpeg", ".ts",  ".mts", ".m2ts", ".flv", ".wmv",
-                          ".ogv", ".3gp",  ".mxf", ".nut", ".y4m",  NULL},
+    (const char *const[]){".mp4", ".mov",  ".mkv", ".m4v", ".webm", ".avi",  ".gif",
+                          ".mpg", ".mpeg", ".ts",  ".mts", ".m2ts", ".flv",  ".wmv",
+                          ".ogv", ".3gp",  ".mxf", ".nut", ".y4m",  ".3g2",  ".f4v",
+                          ".asf", ".vob",  ".m2v", ".ivf", ".h264", ".hevc", NULL},
     .implied_ending = ".mp4",
 };
 
@@ -166,7 +167,7 @@ static ThStatus inspect(void *self, const ThInspection *inspection, ThError *err
     Video *video = self;
     av_log_set_level(AV_LOG_QUIET);
     TH_TRY(sampling_check(&video->sampling, error));
-    return th_has_ending(medium.endings, inspection->path)
+    return medium_is_one_file(&medium, inspection->path)
                ? playback_inspect(&video->sampling, inspection, error)
                : findings_report_listing(&video->videos, &medium, inspection, error);
 }

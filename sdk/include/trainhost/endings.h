@@ -35,6 +35,29 @@ static inline bool th_is_tar_name(const char *path) {
     return th_has_ending(endings, path);
 }
 
+/* Whether its first bytes are those of no list: neither text, nor UTF-16, gzip or a spreadsheet.
+ * Such a file is worth a try as a sample, whatever its ending. */
+static inline bool th_is_binary(const char *path) {
+    struct stat info;
+    FILE *file = stat(path, &info) == 0 && S_ISREG(info.st_mode) ? fopen(path, "rbe") : NULL;
+    unsigned char head[32] = {0};
+    size_t count = file ? fread(head, 1, sizeof head, file) : 0;
+    if (file)
+        fclose(file);
+    static const char *const of_lists[] = {"\xff\xfe", "\xfe\xff", "\x1f\x8b", "PK"};
+    for (int64_t i = 0; i < TH_COUNT(of_lists); i++)
+        if (!memcmp(head, of_lists[i], 2))
+            return false;
+    if (head[0] == '{' || head[0] == '[')
+        return false;
+    if (head[0] && !head[1] && head[2] && !head[3] && head[4] && !head[5]) /* UTF-16 */
+        return false;
+    for (size_t i = 0; i < count; i++)
+        if (head[i] < '\t')
+            return true;
+    return false;
+}
+
 /* For ThDataset.suits: by the file's own ending, or else by the names among its first bytes. */
 static inline ThSuitability th_suits_by_endings(const char *const *endings, const char *path) {
     if (th_has_ending(endings, path))

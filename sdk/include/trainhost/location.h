@@ -26,25 +26,6 @@ static inline ThStatus th_location_measure(const ThLocation *location, int64_t *
     return *size == 0 ? th_refuse(error, "the file is empty") : TH_OK;
 }
 
-/* Reads a tar's small member, such as a caption. free() the text, also after a failure. */
-static inline ThStatus th_member_read_text(const ThLocation *member, char **text, ThError *error) {
-    size_t size = (size_t)member->size;
-    *text = NULL;
-    if (size > 1 << 20)
-        return th_refuse(error, "%s is larger than the limit of 1 MiB", member->member);
-    if (!(*text = (char *)calloc(size + 1, 1)))
-        return th_out_of_memory(error);
-    FILE *file = fopen(member->path, "rbe");
-    bool is_read =
-        file && fseek(file, member->offset, SEEK_SET) == 0 && fread(*text, 1, size, file) == size;
-    if (file)
-        fclose(file);
-    if (!is_read)
-        return th_refuse(error, "cannot read %s", member->member);
-    return strlen(*text) == size ? TH_OK
-                                 : th_refuse(error, "%s is not text in UTF-8", member->member);
-}
-
 /* As th_within. */
 static inline ThStatus th_within_location(const ThLocation *location, ThStatus status,
                                           ThError *error) {

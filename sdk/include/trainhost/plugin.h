@@ -45,6 +45,13 @@ enum {
     TH_FOR_PREDICTION = 2, /* so are these; and the samples need no labels */
 };
 
+/* Why a dataset leaves something out of its samples. */
+typedef int32_t ThOmission;
+enum {
+    TH_BAD_FILE = 1, /* it is missing or cannot be read */
+    TH_UNUSABLE = 2, /* it is too short, lacks a transcript, or is allowed to be missing */
+};
+
 /* A tensor of a tensor file, and where its bytes lie; or one of a pickle's numbers and strings. */
 typedef struct ThStored {
     size_t size;
@@ -105,8 +112,9 @@ struct ThHost {
     ThStatus (*list_tensors)(const ThHost *host, const char *path, ThStoredVisitor visit,
                              void *context, ThError *error);
     /* Any thread. Visits the files of an uncompressed tar in the order of their names' bytes, with
-     * no leading "./". Hidden names are passed over, and a truncated tar gives what is whole in it,
-     * with a warning. A failure's message leaves out the tar's name. */
+     * no leading "./". Links within it are followed. Hidden names are passed over, and a truncated
+     * tar gives what is whole in it, with a warning. A failure's message leaves out the tar's name.
+     */
     ThStatus (*walk_tar)(const ThHost *host, const char *path, ThMemberVisitor visit, void *context,
                          ThError *error);
     ThPurpose purpose; /* of the dataset whose `start` is running */
@@ -124,6 +132,17 @@ struct ThHost {
     /* Any thread. Gives up the memory of a long text from `read_text` as far as `cursor`; that part
      * must not be read again. `*kept` starts at the text, and is moved on. */
     void (*shed_text)(const ThHost *host, char **kept, const char *cursor);
+    /* Any thread. As `read_text`, for a member of a tar of up to 1 MiB. */
+    ThStatus (*read_member_text)(const ThHost *host, const ThLocation *member, char **text,
+                                 ThError *error);
+    /* Any thread. Visits the objects of JSON Lines as people write them: they may span lines or
+     * stand in one array, among comment lines and with trailing commas. Python's NaN comes as an
+     * empty object. It uses up the text. Set `line` to the number of the text's first; during a
+     * visit, and after a failure, it is that of the object's first. */
+    ThStatus (*visit_records)(const ThHost *host, char *text, int64_t *line, ThJsonVisitor visit,
+                              void *context, ThError *error);
+    /* NULL except in `trainhost data --check`: see th_note_omission. */
+    void (*note_omission)(const ThHost *host, ThOmission kind, const char *cause);
 };
 
 TH_PRINTF(3, 4)
@@ -134,6 +153,22 @@ static inline void th_message(const ThHost *host, ThLevel level, const char *for
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     host->message(host, level, text);
+}
+
+/* For a dataset's `start`: names a file that gives no sample, with the cause. True if the data is
+ * only being checked. The host has then told the user, and `start` should go on to the next file.
+ */
+TH_PRINTF(3, 4)
+static inline bool th_note_omission(const ThHost *host, ThOmission kind, const char *format, ...) {
+    if (!host->note_omission)
+        return false;
+    char text[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    host->note_omission(host, kind, text);
+    return true;
 }
 
 static inline ThStatus th_set_fact_number(const ThHost *host, const char *name, double value,

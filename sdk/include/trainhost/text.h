@@ -41,4 +41,10 @@ static inline char *th_file_name(const char *path) {
     return (char *)(slash ? slash + 1 : path);
 }
 
+/* Of the path without its ending, if it has one. */
+static inline int th_stem_length(const char *path) {
+    const char *dot = strrchr(th_file_name(path), '.');
+    return (int)(dot ? (size_t)(dot - path) : strlen(path));
+}
+
 #endif

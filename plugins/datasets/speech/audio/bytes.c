@@ -14,6 +14,8 @@ enum {
     BUFFER_BYTES = 32768,
     STREAMED_SIZE = 0x7ff00000, /* writers to a pipe claim this or more */
     SIZE_SLACK = 64,            /* some count the header twice */
+    MOST_PADDING = 4096,
+    MOST_CHUNKS = 64,
 };
 
 static int read_bytes(void *context, uint8_t *buffer, int wanted) {
@@ -113,7 +115,12 @@ void bytes_close(Bytes *bytes) {
 }
 
 static bool are_wav(const Bytes *bytes) {
-    return !memcmp(bytes->head, "RIFF", 4) && !memcmp(bytes->head + 8, "WAVE", 4);
+    return (!memcmp(bytes->head, "RIFF", 4) || bytes_are_big_endian_wav(bytes)) &&
+           !memcmp(bytes->head + 8, "WAVE", 4);
+}
+
+bool bytes_are_big_endian_wav(const Bytes *bytes) {
+    return !memcmp(bytes->head, "RIFX", 4);
 }
 
 const char *bytes_format(const Bytes *bytes) {
@@ -124,7 +131,42 @@ const char *bytes_format(const Bytes *bytes) {
     return memcmp(bytes->head, "OggS", 4) == 0 ? "ogg" : NULL;
 }
 
-bool bytes_are_cut_short(const Bytes *bytes) {
-    int64_t claimed = AV_RL32(bytes->head + 4);
-    return are_wav(bytes) && claimed < STREAMED_SIZE && claimed > bytes->size + SIZE_SLACK;
+typedef struct Chunk {
+    char name[4];
+    int64_t end; /* 0 if there is no chunk */
+} Chunk;
+
+static Chunk chunk_at(const Bytes *bytes, int64_t at) {
+    uint8_t head[8];
+    Chunk chunk = {""};
+    if (at + 8 > bytes->size || pread(fileno(bytes->file), head, 8, bytes->offset + at) != 8)
+        return chunk;
+    memcpy(chunk.name, head, 4);
+    chunk.end = at + 8 + (bytes_are_big_endian_wav(bytes) ? AV_RB32(head + 4) : AV_RL32(head + 4));
+    return chunk;
+}
+
+static bool starts_tag_or_chunk(const Bytes *bytes, int64_t at) {
+    Chunk chunk = chunk_at(bytes, at);
+    bool is_named = true;
+    for (int i = 0; i < 4; i++)
+        is_named &= chunk.name[i] >= ' ' && chunk.name[i] <= '~';
+    return is_named || !memcmp(chunk.name, "ID3", 3);
+}
+
+const char *bytes_wav_flaw(const Bytes *bytes) {
+    int64_t at = sizeof bytes->head;
+    Chunk chunk = are_wav(bytes) ? chunk_at(bytes, at) : (Chunk){""};
+    for (int i = 0; chunk.end && memcmp(chunk.name, "data", 4) != 0; i++)
+        chunk = i < MOST_CHUNKS ? chunk_at(bytes, at = chunk.end + chunk.end % 2) : (Chunk){""};
+    int64_t claimed = chunk.end - at - 8, rest = bytes->size - chunk.end;
+    if (claimed <= 0 || claimed >= STREAMED_SIZE)
+        return NULL;
+    if (-rest > SIZE_SLACK)
+        return "it is truncated: its header promises more than it holds";
+    if (rest > th_max_int(claimed / 10, MOST_PADDING) && !starts_tag_or_chunk(bytes, chunk.end) &&
+        !starts_tag_or_chunk(bytes, chunk.end + chunk.end % 2))
+        return "it is unfinished: its header counts only a part of what it holds; mend it with "
+               "sox --ignore-length";
+    return NULL;
 }

@@ -5,8 +5,9 @@
 #include "bytes.h"
 
 /* Formats that hold their own data. Playlists and the like would open other files or hosts. */
-#define FORMATS "wav,w64,flac,mp3,ogg,mov,matroska,aac,aiff,au,caf,nistsphere"
-#define LEAD_SECONDS 0.5  /* decoded before a stretch, for a lossy codec to settle */
+#define FORMATS "wav,w64,flac,mp3,ogg,mov,matroska,aac,aiff,au,caf,nistsphere,asf,wv,avi"
+#define LEAD_SECONDS 0.5 /* decoded before a stretch, for a lossy codec to settle */
+#define ROUNDING_SECONDS 0.01
 #define SHORT_SECONDS 5.0 /* up to here, a lossy codec's padding in the header's length matters */
 
 enum { LEAST_RATE = 1000, MOST_RATE = 768000, MOST_CHANNELS = 64 };
@@ -29,6 +30,18 @@ void decoder_silence_library(void) {
 ThStatus within_source(const AudioSource *source, ThStatus status, ThError *error) {
     return source->command ? th_within(source->command, status, error)
                            : th_within_location(&source->location, status, error);
+}
+
+/* FFmpeg 5 reads the header of a big-endian WAV file, but takes its samples for little-endian. */
+static void mend_byte_order(AVCodecParameters *codec, const Bytes *bytes) {
+    static const enum AVCodecID swapped[][2] = {{AV_CODEC_ID_PCM_S16LE, AV_CODEC_ID_PCM_S16BE},
+                                                {AV_CODEC_ID_PCM_S24LE, AV_CODEC_ID_PCM_S24BE},
+                                                {AV_CODEC_ID_PCM_S32LE, AV_CODEC_ID_PCM_S32BE},
+                                                {AV_CODEC_ID_PCM_F32LE, AV_CODEC_ID_PCM_F32BE},
+                                                {AV_CODEC_ID_PCM_F64LE, AV_CODEC_ID_PCM_F64BE}};
+    for (int64_t i = 0; bytes_are_big_endian_wav(bytes) && i < TH_COUNT(swapped); i++)
+        if (codec->codec_id == swapped[i][0])
+            codec->codec_id = swapped[i][1];
 }
 
 /* Here and below, FFmpeg's "out of memory" counts as damage: it is its answer to an absurd size. */
@@ -54,6 +67,7 @@ static ThStatus open_format(Decoder *decoder, const char *name, ThError *error) 
     if (!decoder->stream)
         return th_refuse(error, "it has no audio stream");
     decoder->stream->discard = AVDISCARD_DEFAULT;
+    mend_byte_order(decoder->stream->codecpar, &decoder->bytes);
     /* Or else FFmpeg would search plain samples for a hidden compressed stream. */
     format->audio_codec_id = decoder->stream->codecpar->codec_id;
     return TH_OK;
@@ -112,8 +126,6 @@ static ThStatus decoder_open(Decoder *decoder, const AudioSource *source, Sound 
     const ThLocation *location = &source->location;
     *sound = (Sound){0};
     TH_TRY(bytes_open(&decoder->bytes, source, error));
-    if (bytes_are_cut_short(&decoder->bytes))
-        return th_refuse(error, "it is truncated: its header promises more than it holds");
     TH_TRY(open_format(decoder, location->member ? location->member : location->path, error));
     TH_TRY(open_codec(decoder, error));
     TH_TRY(next_frame(decoder, error));
@@ -229,6 +241,26 @@ static int64_t claimed_length(const Decoder *decoder, const Sound *sound) {
                                                 (AVRational){1, (int)sound->rate});
 }
 
+static bool is_lossless(const Decoder *decoder) {
+    return avcodec_descriptor_get(decoder->codec->codec_id)->props & AV_CODEC_PROP_LOSSLESS;
+}
+
+/* After the last frame. */
+static ThStatus check_whole(const Decoder *decoder, const Sound *sound, ThError *error) {
+    const char *flaw = bytes_wav_flaw(&decoder->bytes);
+    if (flaw)
+        return th_refuse(error, "%s", flaw);
+    double missing =
+        (double)(claimed_length(decoder, sound) - decoder->position) / (double)sound->rate;
+    double slack = decoder->codec->codec_id == AV_CODEC_ID_FLAC ? 0
+                   : is_lossless(decoder)                       ? ROUNDING_SECONDS
+                                                                : LEAD_SECONDS;
+    if (missing > slack)
+        return th_refuse(error, "it is truncated: %.2f s that its header promises are missing",
+                         missing);
+    return TH_OK;
+}
+
 static ThStatus decode(Decoder *decoder, Sound *sound, const AudioSource *source, Stretch stretch,
                        ThError *error) {
     TH_TRY(decoder_open(decoder, source, sound, error));
@@ -240,12 +272,9 @@ static ThStatus decode(Decoder *decoder, Sound *sound, const AudioSource *source
         TH_TRY(decoder_open(decoder, source, sound, error));
     }
     TH_TRY(read_frames(decoder, sound, first, end, true, error));
-    bool has_ended = decoder->frame->nb_samples == 0;
-    double missing = (double)(claimed_length(decoder, sound) - decoder->position) / rate;
-    if (has_ended && missing > (decoder->codec->codec_id == AV_CODEC_ID_FLAC ? 0 : LEAD_SECONDS))
-        return th_refuse(error, "it is truncated: %.2f s that its header promises are missing",
-                         missing);
-    return TH_OK;
+    ThStatus status = decoder->frame->nb_samples == 0 ? check_whole(decoder, sound, error) : TH_OK;
+    sound->is_partial = status != TH_OK;
+    return status;
 }
 
 ThStatus sound_decode(Sound *sound, const AudioSource *source, Stretch stretch, ThError *error) {
@@ -257,10 +286,8 @@ ThStatus sound_decode(Sound *sound, const AudioSource *source, Stretch stretch, 
 
 static ThStatus measure(Decoder *decoder, Sound *sound, const AudioSource *source, ThError *error) {
     TH_TRY(decoder_open(decoder, source, sound, error));
-    const AVCodecDescriptor *codec = avcodec_descriptor_get(decoder->codec->codec_id);
-    bool is_exact = codec->props & AV_CODEC_PROP_LOSSLESS;
     sound->length = claimed_length(decoder, sound);
-    if (sound_seconds(sound) > (is_exact ? 0 : SHORT_SECONDS))
+    if (sound_seconds(sound) > (is_lossless(decoder) ? 0 : SHORT_SECONDS))
         return TH_OK;
     sound->length = 0;
     return read_frames(decoder, sound, 0, INT64_MAX, false, error);

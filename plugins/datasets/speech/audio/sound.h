@@ -24,6 +24,7 @@ typedef struct Sound {
     float *values;  /* the channels interleaved, full scale 1; free() them, also after a failure */
     int64_t capacity;
     const char *codec;
+    bool is_partial; /* decoding failed only because the file holds more or less than this */
 } Sound;
 
 /* ---- decoder.c. Any thread; messages name the source ---- */

@@ -1,11 +1,10 @@
 #include "corpus.h"
 
-#include <fnmatch.h>
-#include <unistd.h>
+#include <trainhost/names.h>
 
-const char *const audio_endings[] = {".wav", ".flac", ".mp3", ".opus", ".ogg", ".oga",
-                                     ".m4a", ".aac",  ".aif", ".aiff", ".sph", ".w64",
-                                     ".au",  ".caf",  ".mka", NULL};
+const char *const audio_endings[] = {".wav", ".flac", ".mp3",  ".opus", ".ogg", ".oga", ".m4a",
+                                     ".aac", ".aif",  ".aiff", ".sph",  ".w64", ".au",  ".caf",
+                                     ".mka", ".aifc", ".mp2",  ".wma",  ".wv",  NULL};
 
 char *corpus_keep(Corpus *corpus, char *text) {
     char *copy = text ? th_pool_copy(&corpus->pool, text, strlen(text)) : NULL;
@@ -16,9 +15,9 @@ char *corpus_keep(Corpus *corpus, char *text) {
 /* By the utterance's name, or by that of the file or tar which holds it. */
 static bool matches(ThStrings patterns, const char *name, const char *path) {
     for (int64_t i = 0; i < patterns.count; i++)
-        if (fnmatch(patterns.items[i], name, 0) == 0 ||
-            fnmatch(patterns.items[i], th_file_name(name), 0) == 0 ||
-            fnmatch(patterns.items[i], th_file_name(path), 0) == 0)
+        if (th_name_matches(patterns.items[i], name) ||
+            th_name_matches(patterns.items[i], th_file_name(name)) ||
+            th_name_matches(patterns.items[i], th_file_name(path)))
             return true;
     return false;
 }
@@ -57,7 +56,8 @@ static ThStatus read_path(Corpus *corpus, const char *path, ThError *error) {
     if (th_is_tar_name(path))
         return tar_read(corpus, path, error);
     static const char *const containers[] = {".mp4", ".mov", ".mkv", ".webm", NULL};
-    return th_has_ending(audio_endings, path) || th_has_ending(containers, path)
+    return th_has_ending(audio_endings, path) || th_has_ending(containers, path) ||
+                   th_is_binary(path)
                ? folder_add_file(corpus, path, name_at, error)
                : manifest_read(corpus, path, error);
 }

@@ -78,6 +78,7 @@ double utterance_seconds(const Corpus *corpus, const Utterance *utterance);
 /* ---- For the readers of each format ---- */
 
 #define NO_RECORDING (-1)
+#define MOST_LIST_BYTES ((int64_t)4 << 30)
 
 /* Frees a string from malloc and returns a copy. NULL if it was NULL or cannot be kept. */
 char *corpus_keep(Corpus *corpus, char *text);

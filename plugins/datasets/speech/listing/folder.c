@@ -12,16 +12,12 @@ typedef struct Search {
     int64_t files, tars;
 } Search;
 
-static int stem_length(const char *path) {
-    return (int)(strrchr(path, '.') - path);
-}
-
 /* Leaves `text` NULL if there is no such file; else hand it back to the host. */
 static ThStatus read_beside(const ThHost *host, const char *path, char **text, ThError *error) {
     static const char *const endings[] = {".txt", ".TXT", ".lab", ".normalized.txt", NULL};
     ThStatus status = TH_OK;
     for (int i = 0; status == TH_OK && !*text && i < TH_COUNT(endings); i++) {
-        char *beside = endings[i] ? th_text_format("%.*s%s", stem_length(path), path, endings[i])
+        char *beside = endings[i] ? th_text_format("%.*s%s", th_stem_length(path), path, endings[i])
                                   : th_text_format("%s.txt", path);
         if (!beside)
             return th_out_of_memory(error);
@@ -80,7 +76,7 @@ static ThStatus add_found(void *context, const char *path, ThError *error) {
         return tar_read(search->corpus, path, error);
     if (!th_has_ending(audio_endings, path))
         return TH_OK;
-    char *stem = strndup(path, (size_t)stem_length(path));
+    char *stem = strndup(path, (size_t)th_stem_length(path));
     if (!stem)
         return th_out_of_memory(error);
     ThStatus status =

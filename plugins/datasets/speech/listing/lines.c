@@ -1,11 +1,11 @@
 /* What the text formats share: their lines, and finding the audio that a line names. */
 #include <limits.h>
-#include <utf8proc.h>
 #include <zlib.h>
+
+#include <trainhost/names.h>
 
 #include "corpus.h"
 
-#define MOST_FILE_BYTES ((int64_t)4 << 30)
 enum { MOST_EXPANSION = 500, ANY_EXPANSION_BYTES = 1 << 25 };
 enum { MOST_LINE_BYTES = 1 << 24, PACKED_BUFFER_BYTES = 1 << 17, FOLDERS_ABOVE = 3 };
 
@@ -27,7 +27,7 @@ static ThStatus visit_packed(Line *line, LineVisitor visit, ThError *error) {
     int64_t size;
     TH_TRY(
         th_within(line->path, th_location_measure(&(ThLocation){line->path}, &size, error), error));
-    if (size > MOST_FILE_BYTES)
+    if (size > MOST_LIST_BYTES)
         return th_refuse(error, "%s is larger than the limit of 4 GiB", line->path);
     gzFile file = gzopen(line->path, "rbe");
     if (!file)
@@ -52,7 +52,7 @@ ThStatus lines_visit(Line start, LineVisitor visit, ThError *error) {
         return visit_packed(&start, visit, error);
     const ThHost *host = start.corpus->host;
     char *whole;
-    TH_TRY(host->read_text(host, start.path, MOST_FILE_BYTES, &whole, error));
+    TH_TRY(host->read_text(host, start.path, MOST_LIST_BYTES, &whole, error));
     ThStatus status = TH_OK;
     for (char *cursor = whole, *kept = whole, *text;
          status == TH_OK && (text = th_next_line(&cursor));) {
@@ -92,10 +92,8 @@ static bool try_path(Corpus *corpus, const char *folder, const char *name, char 
  * empty if there is no such file. */
 static void try_spellings(Corpus *corpus, const char *folder, const char *name, char *path) {
     bool is_found = try_path(corpus, folder, name, path);
-    for (int form = 0; !is_found && form < 2; form++) {
-        char *spelling = (char *)(form ? utf8proc_NFD : utf8proc_NFC)((const uint8_t *)name);
-        for (char *backslash = spelling; backslash && (backslash = strchr(backslash, '\\'));)
-            *backslash = '/';
+    for (int i = 0; !is_found && i < TH_OTHER_SPELLINGS; i++) {
+        char *spelling = th_other_spelling(name, i);
         is_found = spelling && try_path(corpus, folder, spelling, path);
         free(spelling);
     }
@@ -144,13 +142,18 @@ static ThStatus add_file(const Line *line, const char *listed, int64_t *number, 
     TH_TRY(search(line, listed, path, error));
     if (path[0])
         return corpus_add_recording(corpus, (AudioSource){{path}}, listed, number, error);
-    if (!corpus->options->skip_missing)
+    *number = NO_RECORDING;
+    bool is_allowed = corpus->options->skip_missing;
+    if (th_note_omission(corpus->host, is_allowed ? TH_UNUSABLE : TH_BAD_FILE,
+                         "%s: line %lld: %s does not exist", line->path, (long long)line->number,
+                         listed))
+        return TH_OK;
+    if (!is_allowed)
         return th_refuse(error, "%s does not exist; mend the line, or set %sskip_missing", listed,
                          listed[0] == '/' ? "" : "root or ");
     if (++corpus->missing <= MOST_NAMED)
         th_message(corpus->host, TH_WARNING, "%s: line %lld: %s does not exist, and is left out",
                    line->path, (long long)line->number, listed);
-    *number = NO_RECORDING;
     return TH_OK;
 }
 

@@ -76,20 +76,26 @@ static ThStatus add_object(const Line *line, const ThJson *object, ThError *erro
     return corpus_add(line->corpus, utterance, error);
 }
 
-static ThStatus add_item(void *line, const ThJson *object, ThError *error) {
+static ThStatus add_record(void *line, const ThJson *object, ThError *error) {
     return (is_lhotse_item(object) ? lhotse_add_cut : add_object)(line, object, error);
 }
 
-static ThStatus add_line(const Line *line, char *text, ThError *error) {
-    if (text[0] == '#' || th_starts_with(text, "//"))
-        return TH_OK;
-    if (text[0] != '{')
-        return th_refuse(error, "expected one JSON object a line, such as {\"audio\": \"a.wav\", "
-                                "\"text\": \"hello\"}");
-    const ThHost *host = line->corpus->host;
-    return host->visit_json(host, text, add_item, (void *)line, error);
+static ThStatus add_line(const Line *place, char *text, ThError *error) {
+    const ThHost *host = place->corpus->host;
+    Line line = *place;
+    return host->visit_records(host, text, &line.number, add_record, &line, error);
 }
 
 ThStatus manifest_read(Corpus *corpus, const char *path, ThError *error) {
-    return lines_visit((Line){corpus, path}, add_line, error);
+    if (th_ends_in(path, ".gz"))
+        return lines_visit((Line){corpus, path}, add_line, error);
+    char *text;
+    TH_TRY(corpus->host->read_text(corpus->host, path, MOST_LIST_BYTES, &text, error));
+    Line line = {corpus, path, 1};
+    ThStatus status =
+        corpus->host->visit_records(corpus->host, text, &line.number, add_record, &line, error);
+    corpus->host->free_text(corpus->host, text);
+    if (status != TH_OK)
+        th_set_error(error, "%s: line %lld: %s", path, (long long)line.number, error->message);
+    return status;
 }

@@ -8,8 +8,6 @@ typedef struct Tar {
 
 static ThStatus note_text(Tar *tar, const char *name, const char *text, ThError *error) {
     json_t *value = json_string(text);
-    if (!value)
-        return th_refuse(error, "%s is not text in UTF-8", name);
     size_t length = (size_t)(strrchr(name, '.') - name);
     return json_object_setn_new_nocheck(tar->texts, name, length, value) ? th_out_of_memory(error)
                                                                          : TH_OK;
@@ -43,11 +41,11 @@ static ThStatus add_member(void *context, const ThLocation *member, ThError *err
     bool is_json = th_ends_in(name, ".json");
     if (!is_json && !th_ends_in(name, ".txt"))
         return TH_OK;
+    const ThHost *host = tar->corpus->host;
     char *content;
-    ThStatus status = th_member_read_text(member, &content, error);
-    if (status == TH_OK)
-        status = (is_json ? note_json : note_text)(tar, name, th_trim(content), error);
-    free(content);
+    TH_TRY(host->read_member_text(host, member, &content, error));
+    ThStatus status = (is_json ? note_json : note_text)(tar, name, th_trim(content), error);
+    host->free_text(host, content);
     return status;
 }
 

@@ -4,9 +4,12 @@
 
 #include <trainhost/heap.h>
 
+#include "truncation.h"
+
 /* Formats that hold their own data. Playlists and the like would open other files or hosts. */
 #define FORMATS                                                                                    \
-    "mov,matroska,avi,gif,mpeg,mpegts,mpegvideo,flv,asf,ogg,mxf,nut,yuv4mpegpipe,h264,hevc,m4v"
+    "mov,matroska,avi,gif,mpeg,mpegts,mpegvideo,flv,asf,ogg,mxf,nut,yuv4mpegpipe,h264,hevc,m4v,"   \
+    "ivf"
 
 static ThStatus open_format(Container *container, const ThLocation *location, ThError *error) {
     char *url =
@@ -93,7 +96,13 @@ int container_read(Container *container) {
 bool container_is_cut_short(const Container *container) {
     int count = avformat_index_get_entries_count(container->stream);
     const AVIndexEntry *last = avformat_index_get_entry(container->stream, count - 1);
-    return container->met_damage || (last && last->pos >= avio_size(container->format->pb));
+    return container->met_damage || (last && last->pos >= avio_size(container->format->pb)) ||
+           truncation_is_evident(container->format);
+}
+
+bool container_may_end_within_frame(const Container *container) {
+    const char *name = container->format->iformat->name;
+    return !strcmp(name, "mpegts") || !strcmp(name, "mpeg") || !strcmp(name, "gif");
 }
 
 double container_frame_rate(const Container *container) {

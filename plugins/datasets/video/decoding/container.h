@@ -22,6 +22,8 @@ void container_close(Container *container);
 int container_read(Container *container);
 /* After the last packet: whether there should have been more. */
 bool container_is_cut_short(const Container *container);
+/* Whether its format gives frames no length, so that only decoding shows the last to be whole. */
+bool container_may_end_within_frame(const Container *container);
 /* What the header claims; 0 if it does not say. */
 double container_frame_rate(const Container *container);
 /* Nine numbers, or NULL. */

@@ -53,8 +53,10 @@ const int32_t *exif_display_matrix(const AVPacket *file, enum AVCodecID format) 
         [5] = {0, 1, 0, 1, 0},  [6] = {0, 1, 0, -1, 0},  [7] = {0, -1, 0, -1, 0},
         [8] = {0, -1, 0, 1, 0},
     };
-    if (format != AV_CODEC_ID_PNG && format != AV_CODEC_ID_WEBP)
+    if (format != AV_CODEC_ID_PNG && format != AV_CODEC_ID_WEBP && format != AV_CODEC_ID_TIFF)
         return NULL;
-    int64_t orientation = find_orientation(find_chunk(file, format == AV_CODEC_ID_PNG));
+    int64_t orientation =
+        find_orientation(format == AV_CODEC_ID_TIFF ? (Bytes){file->data, file->size}
+                                                    : find_chunk(file, format == AV_CODEC_ID_PNG));
     return orientation >= 2 && orientation <= 8 ? matrices[orientation] : NULL;
 }

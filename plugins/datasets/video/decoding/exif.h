@@ -1,4 +1,4 @@
-/* EXIF's orientation in PNG and WebP files, which FFmpeg passes on only for JPEG. */
+/* EXIF's orientation in PNG, WebP and TIFF files, which FFmpeg passes on only for JPEG. */
 #ifndef VIDEO_EXIF_H
 #define VIDEO_EXIF_H
 

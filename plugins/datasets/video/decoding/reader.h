@@ -1,5 +1,6 @@
-/* Frames by their number. Each is decoded from its own key frame whatever was read before it, so
- * its pixels, and whether it fails, depend on the number alone. The cache relies on that. */
+/* Frames by their number. Each is decoded from its own key frame, or one before it that the frame
+ * needs, whatever was read before. So its pixels, and whether it fails, depend on the number alone.
+ * The cache relies on that. */
 #ifndef VIDEO_READER_H
 #define VIDEO_READER_H
 

@@ -21,6 +21,11 @@ static Orientation find_orientation(const int32_t *matrix) {
     return (Orientation){false, matrix[0] < 0, matrix[4] < 0};
 }
 
+static bool holds_rgb(int format) {
+    const AVPixFmtDescriptor *about = av_pix_fmt_desc_get(format);
+    return about && (about->flags & (AV_PIX_FMT_FLAG_RGB | AV_PIX_FMT_FLAG_PAL));
+}
+
 /* Left alone, libswscale takes all video for BT.601, and its range from the pixel format. */
 static void set_colours(struct SwsContext *context, const Conversion *conversion) {
     int *from_matrix, *to_matrix, is_full_range, to_range, brightness, contrast, saturation;
@@ -56,7 +61,8 @@ static ThStatus prepare(Scaler *scaler, const Conversion *to_do, ThError *error)
     if (!scaler->context)
         return th_refuse(error, "cannot scale it from %dx%d to %dx%d", to_do->from_width,
                          to_do->from_height, to_do->to_width, to_do->to_height);
-    set_colours(scaler->context, to_do);
+    if (!holds_rgb(to_do->format)) /* deep RGB goes to YUV and back, which takes one matrix */
+        set_colours(scaler->context, to_do);
     return TH_OK;
 }
 
@@ -92,9 +98,11 @@ static Picture *turn_upright(const AVFrame *frame, Orientation turn) {
 
 /* `size` is along the frame's own axes. The result is left in `scaler->scaled`. */
 static ThStatus scale(Scaler *scaler, const AVFrame *frame, Size size, ThError *error) {
-    Conversion conversion = {frame->height,          frame->width,  (int)size.height,
-                             (int)size.width,        frame->format, (int)frame->colorspace,
-                             (int)frame->color_range};
+    /* Converters leave that tag on YUV, and FFmpeg's own programs take it for none. */
+    int matrix =
+        frame->colorspace == AVCOL_SPC_RGB ? AVCOL_SPC_UNSPECIFIED : (int)frame->colorspace;
+    Conversion conversion = {frame->height, frame->width, (int)size.height,       (int)size.width,
+                             frame->format, matrix,       (int)frame->color_range};
     TH_TRY(prepare(scaler, &conversion, error));
     if (scaler->own) {
         yuv420_convert(scaler->own, frame, scaler->scaled->data[0], scaler->scaled->linesize[0]);
@@ -113,8 +121,7 @@ static ThStatus convert(Scaler *scaler, const AVFrame *frame, Orientation turn, 
     TH_TRY(cover_size(&scaler->cover, turn.swaps_axes ? width : height,
                       turn.swaps_axes ? height : width, &size, error));
     if (!plain_pixel_bytes(frame->format)) {
-        const AVPixFmtDescriptor *format = av_pix_fmt_desc_get(frame->format);
-        bool is_rgb = format && (format->flags & (AV_PIX_FMT_FLAG_RGB | AV_PIX_FMT_FLAG_PAL));
+        bool is_rgb = holds_rgb(frame->format);
         Size stored = turn.swaps_axes ? (Size){size.width, size.height} : size;
         TH_TRY(scale(scaler, frame, is_rgb ? (Size){frame->height, frame->width} : stored, error));
         frame = scaler->scaled;

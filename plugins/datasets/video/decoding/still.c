@@ -41,9 +41,15 @@ static ThStatus identify(const AVPacket *packet, enum AVCodecID *id, ThError *er
         const char *bytes;
         enum AVCodecID id;
     } signatures[] = {
-        {0, 3, "\xff\xd8\xff", AV_CODEC_ID_MJPEG}, {0, 4, "\x89PNG", AV_CODEC_ID_PNG},
-        {8, 4, "WEBP", AV_CODEC_ID_WEBP},          {0, 2, "BM", AV_CODEC_ID_BMP},
+        {0, 3, "\xff\xd8\xff", AV_CODEC_ID_MJPEG},
+        {0, 4, "\x89PNG", AV_CODEC_ID_PNG},
+        {8, 4, "WEBP", AV_CODEC_ID_WEBP},
+        {0, 2, "BM", AV_CODEC_ID_BMP},
         {0, 4, "GIF8", AV_CODEC_ID_GIF},
+        {0, 4, "II*\0", AV_CODEC_ID_TIFF},
+        {0, 4, "MM\0*", AV_CODEC_ID_TIFF},
+        {0, 2, "P5", AV_CODEC_ID_PGM},
+        {0, 2, "P6", AV_CODEC_ID_PPM},
     };
     /* A packet is followed by zeros, so a short one is safe to compare. */
     for (int64_t i = 0; i < TH_COUNT(signatures); i++)
@@ -54,12 +60,19 @@ static ThStatus identify(const AVPacket *packet, enum AVCodecID *id, ThError *er
         }
     if (!memcmp(packet->data, "\0\5\26\7", 4))
         return th_refuse(error, "it is a hidden file of macOS metadata, not an image");
-    return th_refuse(error, "it is not an image in JPEG, PNG, WebP, BMP or GIF");
+    return th_refuse(error, "it is not an image in JPEG, PNG, WebP, BMP, GIF, TIFF or PPM");
+}
+
+static bool is_animated_webp(const AVPacket *file) {
+    enum { CHUNK_AT = 12, FLAGS_AT = 20, ANIMATED = 2 };
+    return !memcmp(file->data + CHUNK_AT, "VP8X", 4) && (file->data[FLAGS_AT] & ANIMATED);
 }
 
 static ThStatus decode(Still *still, ThError *error) {
     enum AVCodecID id;
     TH_TRY(identify(still->packet, &id, error));
+    if (id == AV_CODEC_ID_WEBP && is_animated_webp(still->packet))
+        return th_refuse(error, "it is an animated WebP, which FFmpeg cannot decode");
     const AVCodec *codec = avcodec_find_decoder(id);
     if (!codec)
         return th_refuse(error, "this build of FFmpeg has no decoder for %s", avcodec_get_name(id));
@@ -68,7 +81,8 @@ static ThStatus decode(Still *still, ThError *error) {
     still->codec->thread_count = 1;
     still->codec->max_pixels = MOST_IMAGE_PIXELS;
     still->codec->flags |= AV_CODEC_FLAG_BITEXACT;
-    still->codec->err_recognition = AV_EF_EXPLODE; /* else half a JPEG passes for a whole one */
+    /* Or else half a JPEG passes for a whole one. But a TIFF would fail for any unknown tag. */
+    still->codec->err_recognition = id == AV_CODEC_ID_TIFF ? 0 : AV_EF_EXPLODE;
     int code = avcodec_open2(still->codec, codec, NULL);
     if (code >= 0)
         code = avcodec_send_packet(still->codec, still->packet);

@@ -2,10 +2,12 @@
 
 #include <trainhost/heap.h>
 
+#include "reader.h"
+
 typedef struct Scan {
     Timeline *timeline;
     int64_t stamp_capacity, key_capacity;
-    bool has_bad_stamps;
+    bool has_bad_stamps, may_end_within_frame;
 } Scan;
 
 static bool note_key(Scan *scan, const AVPacket *packet) {
@@ -47,6 +49,7 @@ static ThStatus scan_packets(Scan *scan, Container *container, ThError *error) {
     if (code != AVERROR_EOF)
         return ffmpeg_failure(code, "cannot read it", error);
     timeline->is_cut_short = container_is_cut_short(container);
+    scan->may_end_within_frame = container_may_end_within_frame(container);
     timeline->seconds_per_stamp = av_q2d(container->stream->time_base);
     if (timeline->count > 0)
         qsort(timeline->stamps, (size_t)timeline->count, sizeof(int64_t), by_stamp);
@@ -72,6 +75,31 @@ static ThStatus count_frames(Timeline *timeline, Decoder *decoder, ThError *erro
     }
 }
 
+/* Ends the timeline at the first frame, from this key frame's on, that cannot be decoded. */
+static ThStatus keep_sound_frames(Timeline *timeline, const ThLocation *location, int64_t key,
+                                  ThError *error) {
+    int64_t frame = timeline->count;
+    while (frame > 0 && timeline_key_of(timeline, frame - 1) >= key)
+        frame--;
+    Reader reader = {.decoder.location = location, .timeline = timeline};
+    ThStatus status = TH_OK;
+    while (frame < timeline->count && (status = reader_decode(&reader, frame, error)) == TH_OK)
+        frame++;
+    decoder_close(&reader.decoder);
+    if (status != TH_BAD_INPUT || frame == 0)
+        return status;
+    timeline->count = frame;
+    timeline->is_cut_short = true;
+    return TH_OK;
+}
+
+/* A decoder reads ahead, so half a packet can spoil frames before the last key frame too. */
+static ThStatus drop_broken_end(Timeline *timeline, const ThLocation *location, ThError *error) {
+    int64_t last = timeline->key_count - 1;
+    TH_TRY(keep_sound_frames(timeline, location, last, error));
+    return timeline->is_cut_short ? keep_sound_frames(timeline, location, last - 1, error) : TH_OK;
+}
+
 ThStatus timeline_read(Timeline *timeline, const ThLocation *location, ThError *error) {
     Scan scan = {timeline};
     Container container;
@@ -86,6 +114,8 @@ ThStatus timeline_read(Timeline *timeline, const ThLocation *location, ThError *
         Decoder decoder = {.location = location};
         status = count_frames(timeline, &decoder, error);
         decoder_close(&decoder);
+    } else if (status == TH_OK && scan.may_end_within_frame) {
+        status = drop_broken_end(timeline, location, error);
     }
     if (status == TH_OK && timeline->count == 0)
         return th_refuse(error, "it has no frames: it is truncated or damaged");

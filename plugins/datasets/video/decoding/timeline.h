@@ -17,8 +17,8 @@ typedef struct Timeline {
     bool is_cut_short;
 } Timeline;
 
-/* Reads every packet, and decodes them only if their stamps are useless. Free the timeline also
- * after a failure. */
+/* Reads every packet, and decodes them only if their stamps are useless or the last may be in
+ * half. Free the timeline also after a failure. */
 ThStatus timeline_read(Timeline *timeline, const ThLocation *location, ThError *error);
 void timeline_free(Timeline *timeline);
 int64_t timeline_bytes(const Timeline *timeline);

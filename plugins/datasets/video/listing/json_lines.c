@@ -90,14 +90,6 @@ static ThStatus add_object(void *context, const ThJson *object, ThError *error) 
 
 ThStatus json_lines_parse(Manifest *manifest, char *text, ThError *error) {
     const ThHost *host = manifest->listing->host;
-    Lines lines = {manifest};
-    for (char *kept = text, *line; (line = th_next_line(&text));) {
-        host->shed_text(host, &kept, line);
-        manifest->line++;
-        line = th_trim(line);
-        if (!line[0] || line[0] == '#' || !strncmp(line, "//", 2))
-            continue;
-        TH_TRY(host->visit_json(host, line, add_object, &lines, error));
-    }
-    return TH_OK;
+    manifest->line = 1;
+    return host->visit_records(host, text, &manifest->line, add_object, &(Lines){manifest}, error);
 }

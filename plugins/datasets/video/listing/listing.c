@@ -1,6 +1,6 @@
 #include "listing.h"
 
-#include <fnmatch.h>
+#include <trainhost/names.h>
 
 #include "../text.h"
 #include "manifest.h"
@@ -41,8 +41,8 @@ void listing_free(Listing *listing) {
 
 static bool matches(ThStrings patterns, const char *name) {
     for (int64_t i = 0; name && i < patterns.count; i++)
-        if (fnmatch(patterns.items[i], name, 0) == 0 ||
-            fnmatch(patterns.items[i], th_file_name(name), 0) == 0)
+        if (th_name_matches(patterns.items[i], name) ||
+            th_name_matches(patterns.items[i], th_file_name(name)))
             return true;
     return false;
 }
@@ -131,7 +131,7 @@ ThStatus listing_read(Listing *listing, const char *path, ThError *error) {
     const char *name = th_file_name(path);
     if (S_ISDIR(info.st_mode))
         TH_TRY(search_folder(listing, path, error));
-    else if (th_has_ending(listing->medium->endings, path))
+    else if (medium_is_one_file(listing->medium, path))
         return add_file(listing, path, (size_t)(name - path), error);
     else if (is_archive(listing, path))
         TH_TRY(add_archive(listing, path, name, error));
@@ -147,7 +147,7 @@ ThStatus listing_read_caption(const Listing *listing, const Entry *entry, char *
     const ThHost *host = listing->host;
     const char *file = entry->location.path;
     static const char *const endings[] = {".txt", ".TXT"};
-    int stems[] = {(int)(strrchr(file, '.') - file), (int)strlen(file)};
+    int stems[] = {th_stem_length(file), (int)strlen(file)};
     for (int64_t i = 0; i < TH_COUNT(stems) * TH_COUNT(endings) && !*caption; i++) {
         char *path = th_text_format("%.*s%s", stems[i / TH_COUNT(endings)], file,
                                     endings[i % TH_COUNT(endings)]);

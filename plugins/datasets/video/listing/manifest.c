@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <strings.h>
 
+#include <trainhost/names.h>
+
 #include "../text.h"
 
 #define MOST_MANIFEST_BYTES ((int64_t)4 << 30)
@@ -54,12 +56,10 @@ static ThStatus try_spellings(Manifest *manifest, const char *name, Entry *found
                               ThError *error) {
     const char *implied = manifest->listing->medium->implied_ending;
     const char *ending = implied && !strchr(th_file_name(name), '.') ? implied : "";
-    for (TextForm form = TEXT_COMPOSED; *cause && form <= TEXT_DECOMPOSED; form++) {
-        char *spelling = text_normalise(name, form);
+    for (int i = 0; *cause && i < TH_OTHER_SPELLINGS; i++) {
+        char *spelling = th_other_spelling(name, i);
         if (!spelling)
             return th_out_of_memory(error);
-        for (char *backslash = spelling; (backslash = strchr(backslash, '\\'));)
-            *backslash = '/';
         ThStatus status = resolve(manifest, spelling, ending, found, error);
         free(spelling);
         TH_TRY(status);
@@ -70,14 +70,19 @@ static ThStatus try_spellings(Manifest *manifest, const char *name, Entry *found
 }
 
 static ThStatus report_missing(Manifest *manifest, const char *path, int cause, ThError *error) {
+    const ThHost *host = manifest->listing->host;
     if (cause != ENOENT && cause != ENOTDIR)
         return th_refuse(error, "cannot read %s: %s", path, strerror(cause));
-    if (!manifest->listing->options->skip_missing)
+    bool is_allowed = manifest->listing->options->skip_missing;
+    if (th_note_omission(host, is_allowed ? TH_UNUSABLE : TH_BAD_FILE,
+                         "%s: line %lld: %s does not exist", manifest->path,
+                         (long long)manifest->line, path))
+        return TH_OK;
+    if (!is_allowed)
         return th_refuse(error, "%s does not exist; mend the line, or set skip_missing", path);
     if (++manifest->missing <= MOST_MISSING_NAMED)
-        th_message(manifest->listing->host, TH_WARNING,
-                   "%s: line %lld: %s does not exist, and is left out", manifest->path,
-                   (long long)manifest->line, path);
+        th_message(host, TH_WARNING, "%s: line %lld: %s does not exist, and is left out",
+                   manifest->path, (long long)manifest->line, path);
     return TH_OK;
 }
 
@@ -153,9 +158,9 @@ static void warn_of_losses(const Manifest *manifest) {
 
 ThStatus manifest_read(Listing *listing, const char *path, ThError *error) {
     const ThHost *host = listing->host;
+    Manifest manifest = {listing, path};
     char *text;
     TH_TRY(host->read_text(host, path, MOST_MANIFEST_BYTES, &text, error));
-    Manifest manifest = {listing, path};
     ThStatus status = is_json(text) ? json_lines_parse(&manifest, text, error)
                                     : list_file_parse(&manifest, text, error);
     host->free_text(host, text);

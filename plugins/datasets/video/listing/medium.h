@@ -13,6 +13,9 @@ typedef struct Medium {
 
 ThSuitability medium_suits(const Medium *medium, const char *path);
 
+/* Whether it is one video or image, and no folder, list or archive of them. */
+bool medium_is_one_file(const Medium *medium, const char *path);
+
 /* Of an IDX file of images, such as train-images-idx3-ubyte.gz. */
 bool is_idx_name(const char *path);
 

@@ -34,15 +34,13 @@ static Role role_of(const Medium *medium, const char *name) {
 }
 
 static ThStatus read_text(Tar *tar, const ThLocation *location, Member *member, ThError *error) {
+    const ThHost *host = tar->listing->host;
     char *text;
-    ThStatus status = th_member_read_text(location, &text, error);
-    if (status == TH_OK && !text_is_utf8(text))
-        status = th_refuse(error, "%s is not text in UTF-8", member->name);
-    member->text = status == TH_OK ? th_trim(text) : NULL;
-    if (!th_pool_keep(&tar->texts, &member->text))
-        status = th_out_of_memory(error);
-    free(text);
-    return status;
+    TH_TRY(host->read_member_text(host, location, &text, error));
+    member->text = th_trim(text);
+    bool is_kept = th_pool_keep(&tar->texts, &member->text);
+    host->free_text(host, text);
+    return is_kept ? TH_OK : th_out_of_memory(error);
 }
 
 static ThStatus add_member(void *context, const ThLocation *location, ThError *error) {
@@ -92,6 +90,15 @@ static ThStatus make_entry(const Tar *tar, const Member *member, Entry *entry, T
     return th_within(member->name, label_parse(label, &entry->label, error), error);
 }
 
+static void report_incomplete(Tar *tar, const char *name, const char *lacking) {
+    const ThHost *host = tar->listing->host;
+    if (!th_note_omission(host, TH_UNUSABLE, "%s: the %s of %s is missing", tar->path, lacking,
+                          name) &&
+        ++tar->skipped <= MOST_SKIPS_NAMED)
+        th_message(host, TH_WARNING, "%s: the %s of %s is missing, so it is left out", tar->path,
+                   lacking, name);
+}
+
 /* Leaves out the entries from `first` on that lack a caption or a label which others have. */
 static void drop_incomplete(Tar *tar, int64_t first) {
     Listing *listing = tar->listing;
@@ -106,9 +113,8 @@ static void drop_incomplete(Tar *tar, int64_t first) {
         bool lacks_caption = has_captions && !entry.caption;
         if (!lacks_caption && has_labels == label_is_given(entry.label))
             listing->entries[kept++] = entry;
-        else if (++tar->skipped <= MOST_SKIPS_NAMED)
-            th_message(listing->host, TH_WARNING, "%s: the %s of %s is missing, so it is left out",
-                       tar->path, lacks_caption ? ".txt" : ".cls", entry.name);
+        else
+            report_incomplete(tar, entry.name, lacks_caption ? ".txt" : ".cls");
     }
     listing->count = kept;
     if (tar->skipped > MOST_SKIPS_NAMED)
