@@ -45,10 +45,15 @@ include(cmake/Cuda.cmake)
 # The host finds its plugins at ../lib/trainhost, in the build folder as when installed.
 set(TRAINHOST_PLUGIN_DIR "${CMAKE_BINARY_DIR}/lib/trainhost")
 
+# An installation can be moved: it finds libraries in its own lib/ first, then where they were.
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME main)
+
 add_subdirectory(sdk)
 add_subdirectory(core)
 add_subdirectory(plugins)
 add_subdirectory(bench)
+add_subdirectory(packaging)
 
 include(CTest)
 if(BUILD_TESTING)

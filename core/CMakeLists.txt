@@ -24,5 +24,6 @@ target_link_libraries(trainhost_core PUBLIC
 
 add_executable(trainhost cli/main.c)
 target_link_libraries(trainhost PRIVATE trainhost_core)
-set_target_properties(trainhost PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+set_target_properties(trainhost PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin
+  INSTALL_RPATH "$ORIGIN/../lib")
 install(TARGETS trainhost RUNTIME DESTINATION bin)

@@ -18,7 +18,7 @@ target_compile_options(test_support PUBLIC -Wno-unused-parameter) # CMocka's `st
 target_compile_definitions(test_support PUBLIC
   TEST_HOST="$<TARGET_FILE:trainhost>" TEST_PLUGIN_DIR="${TRAINHOST_PLUGIN_DIR}"
   TEST_OWN_PLUGIN_DIR="${test_plugin_dir}" TEST_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
-  TEST_EMULATED_DIR="${emulated_dir}"
+  TEST_EMULATED_DIR="${emulated_dir}" TEST_BUILD_DIR="${CMAKE_BINARY_DIR}"
   TEST_SHARED_DIR="${TRAINHOST_SHARED}" TEST_SANITIZED=$<BOOL:${sanitizers}>)
 
 # Plugins that exist only to be tested.

@@ -16,8 +16,7 @@ static const Flag config_flags[] = {
 
 static const Flag ranks_flag = {"--ranks", "N", "Starts so many processes on this machine"};
 
-/* The command's own flags, then the shared ones; NULL past the last. */
-static const Flag *flag_at(const Command *command, int64_t index) {
+const Flag *command_flag(const Command *command, int64_t index) {
     for (const Flag *flag = command->flags; flag && flag->name; flag++)
         if (index-- == 0)
             return flag;
@@ -29,7 +28,7 @@ static const Flag *flag_at(const Command *command, int64_t index) {
 static ThStatus find_flag(const Command *command, const char *name, const Flag **flag,
                           ThError *error) {
     Suggestion suggestion = {.wrong = name};
-    for (int64_t i = 0; (*flag = flag_at(command, i)); i++) {
+    for (int64_t i = 0; (*flag = command_flag(command, i)); i++) {
         if (!strcmp((*flag)->name, name))
             return TH_OK;
         suggestion_offer(&suggestion, (*flag)->name);
@@ -76,7 +75,7 @@ ThStatus arguments_parse(Arguments *arguments, const Command *command, int count
             return th_out_of_memory(error);
     }
     const Flag *flag;
-    for (int64_t i = 0; !arguments->wants_help && (flag = flag_at(command, i)); i++)
+    for (int64_t i = 0; !arguments->wants_help && (flag = command_flag(command, i)); i++)
         if (flag->required && !argument(arguments, flag->name))
             return th_refuse(error, "%s needs %s %s", command->name, flag->name, flag->value);
     return TH_OK;
@@ -145,15 +144,17 @@ ThStatus command_open_weights(TensorFile *file, Host *host, const Arguments *arg
     return weights_read_setup(file, host, error);
 }
 
+const char *flag_remark(const Flag *flag) {
+    return flag->required ? " (required)" : flag->repeatable ? " (repeatable)" : "";
+}
+
 void command_print_help(const Command *command) {
     printf("%s.\n\nUsage: trainhost %s [OPTION...]%s%s\n\n", command->summary, command->name,
            command->inputs ? " " : "", command->inputs ? command->inputs : "");
     const Flag *flag;
-    for (int64_t i = 0; (flag = flag_at(command, i)); i++)
+    for (int64_t i = 0; (flag = command_flag(command, i)); i++)
         printf("  %-24s %s%s\n",
                path_format("%s %s", flag->name, flag->value ? flag->value : "").text, flag->help,
-               flag->required     ? " (required)"
-               : flag->repeatable ? " (repeatable)"
-                                  : "");
+               flag_remark(flag));
     printf("\nExample:\n  trainhost %s\n", command->example);
 }

@@ -38,10 +38,15 @@ typedef struct Command {
     ThStatus (*run)(Host *host, const Arguments *arguments, ThError *error);
 } Command;
 
+/* The command's own flags, then the shared ones; NULL past the last. */
+const Flag *command_flag(const Command *command, int64_t index);
+
 /* Call arguments_free whatever the result. */
 ThStatus arguments_parse(Arguments *arguments, const Command *command, int count, char **words,
                          ThError *error);
 void arguments_free(Arguments *arguments);
+/* What follows a flag's help. */
+const char *flag_remark(const Flag *flag);
 void command_print_help(const Command *command);
 
 /* NULL if the flag was not given; "" for a switch that was. */
@@ -68,5 +73,6 @@ extern const Command train_command, plan_command, eval_command, grad_command, pr
     prepare_command, data_command, inspect_command, report_command, sync_command, plugins_command;
 extern const Command weights_list_command, weights_convert_command, weights_export_command,
     weights_average_command;
+extern const Command schema_command, manual_command, complete_command;
 
 #endif

@@ -1,74 +1,20 @@
 #include <unistd.h>
 
-#include "cli/command.h"
+#include "cli/commands.h"
 #include "history/feeds.h"
 #include "parallel/team.h"
 #include "ranks/launcher.h"
 #include "ranks/tether.h"
 #include "support/message.h"
-#include "support/names.h"
-
-static const Command *const commands[] = {&train_command,          &plan_command,
-                                          &eval_command,           &predict_command,
-                                          &grad_command,           &data_command,
-                                          &prepare_command,        &inspect_command,
-                                          &report_command,         &sync_command,
-                                          &weights_list_command,   &weights_convert_command,
-                                          &weights_export_command, &weights_average_command,
-                                          &plugins_command};
-
-/* Whether the command has two words, of which `group` is the first. */
-static bool is_in_group(const Command *command, const char *group) {
-    size_t length = strlen(group);
-    return !strncmp(command->name, group, length) && command->name[length] == ' ';
-}
-
-static bool is_group(const char *word) {
-    for (int64_t i = 0; i < TH_COUNT(commands); i++)
-        if (is_in_group(commands[i], word))
-            return true;
-    return false;
-}
-
-/* Of one group, or for NULL all. */
-static void print_commands(FILE *stream, const char *group) {
-    for (int64_t i = 0; i < TH_COUNT(commands); i++)
-        if (!group || is_in_group(commands[i], group))
-            fprintf(stream, "  %-16s %s\n", commands[i]->name, commands[i]->summary);
-}
 
 static void print_overview(FILE *stream) {
     fputs("trainhost trains neural networks whose parts are plugins.\n\n"
           "Usage: trainhost COMMAND [OPTION...]    (train, if no command is named)\n\n",
           stream);
-    print_commands(stream, NULL);
+    commands_print(stream, NULL);
     fputs("\nEvery command has --help. Example:\n"
           "  trainhost --plugin dit.so --config run.json\n",
           stream);
-}
-
-/* `word_count` is how many of the words name it. */
-static ThStatus find_command(int count, char **words, const Command **command, int *word_count,
-                             ThError *error) {
-    Path both = path_format("%s %s", words[0], count > 1 ? words[1] : "");
-    Suggestion suggestion = {.wrong = is_group(words[0]) ? both.text : words[0]};
-    *command = &train_command;
-    *word_count = 0;
-    if (words[0][0] == '-')
-        return TH_OK;
-    for (int64_t i = 0; i < TH_COUNT(commands); i++) {
-        *command = commands[i];
-        *word_count = strchr(commands[i]->name, ' ') ? 2 : 1;
-        if (!strcmp(commands[i]->name, *word_count == 2 ? both.text : words[0]))
-            return TH_OK;
-        suggestion_offer(&suggestion, commands[i]->name);
-    }
-    if (path_has_ending(words[0], ".json"))
-        return th_refuse(error, "there is no command \"%s\"; to train, write --config %s", words[0],
-                         words[0]);
-    const char *hint = suggestion_hint(&suggestion);
-    return th_refuse(error, "there is no command \"%s\"%s", suggestion.wrong,
-                     hint[0] ? hint : "; see --help");
 }
 
 /* With --ranks, this process only starts the others, unless it is one of them. */
@@ -120,16 +66,16 @@ static ThStatus run(int count, char **words, ThError *error) {
         printf("trainhost %s (plugin ABI %d.%d)\n", TRAINHOST_VERSION, TH_ABI_MAJOR, TH_ABI_MINOR);
         return TH_OK;
     }
-    if (is_group(words[0]) &&
+    if (commands_have_group(words[0]) &&
         (count == 1 || !strcmp(words[1], "--help") || !strcmp(words[1], "-h"))) {
         printf("Usage: trainhost %s COMMAND [OPTION...]\n\n", words[0]);
-        print_commands(stdout, words[0]);
+        commands_print(stdout, words[0]);
         puts("\nEach has --help, with an example.");
         return TH_OK;
     }
     const Command *command;
     int named;
-    TH_TRY(find_command(count, words, &command, &named, error));
+    TH_TRY(command_find(count, words, &command, &named, error));
     return run_command(command, count, words, named, error);
 }
 

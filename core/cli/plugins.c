@@ -1,21 +1,6 @@
 #include "cli/command.h"
-#include "train/groups.h"
-#include "train/settings.h"
-
-/* The sections that the host reads itself can be looked up as plugins can. */
-static const struct {
-    const char *name, *summary;
-    const ThOptionTable *options;
-} sections[] = {
-    {"config", "The top level of the config", &host_options},
-    {"train", "The section \"train\"", &train_options},
-    {"groups", "Each item of \"optimizer.groups\"", &group_options},
-    {"lora", "The section \"lora\"", &lora_options},
-    {"validation", "The section \"validation\"", &validation_options},
-    {"checkpoint", "The section \"checkpoint\"", &checkpoint_options},
-    {"log", "The section \"log\"", &log_options},
-    {"parallel", "The section \"parallel\"", &parallel_options},
-};
+#include "cli/sections.h"
+#include "config/options.h"
 
 static const char *summary_of(const Plugin *plugin) {
     return plugin->head.summary ? plugin->head.summary : "";
@@ -29,15 +14,15 @@ static void list_all(Registry *registry) {
             if (plugin->kind == kind)
                 printf("%-12s %-14s %s\n", kind_name(kind), plugin->name, summary_of(plugin));
         }
-    for (int64_t i = 0; i < TH_COUNT(sections); i++)
-        printf("%-12s %-14s %s\n", "(host)", sections[i].name, sections[i].summary);
+    for (const HostSection *section = host_sections; section->name; section++)
+        printf("%-12s %-14s %s\n", "(host)", section->name, section->summary);
 }
 
 static ThStatus describe(Registry *registry, const char *name, ThError *error) {
-    for (int64_t i = 0; i < TH_COUNT(sections); i++)
-        if (!strcmp(name, sections[i].name)) {
-            printf("%s:\n", sections[i].summary);
-            options_print(sections[i].options);
+    for (const HostSection *section = host_sections; section->name; section++)
+        if (!strcmp(name, section->name)) {
+            printf("%s:\n", section->summary);
+            options_print(section->options);
             return TH_OK;
         }
     const Plugin *plugin;
@@ -46,10 +31,7 @@ static ThStatus describe(Registry *registry, const char *name, ThError *error) {
     printf("%s (%s): %s\n%s\n\nOptions:\n", plugin->name, kind_name(plugin->kind),
            summary_of(plugin), plugin->path);
     options_print(&plugin->options);
-    if (plugin->kind == TH_KIND_MODEL)
-        puts("  pretrained: path, optional\n"
-             "      A Transformers or Diffusers folder: it gives the weights, and the options left "
-             "out");
+    options_print(added_options(plugin->kind));
     if (plugin->kind == TH_KIND_MODEL && plugin->model.predict_options.count) {
         printf("\nOptions of the section \"predict\":\n");
         options_print(&plugin->model.predict_options);

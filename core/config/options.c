@@ -12,11 +12,11 @@ ThOption option_at(const ThOptionTable *table, int64_t index) {
     return option;
 }
 
-static bool is_list(const ThOption *option) {
+bool option_is_list(const ThOption *option) {
     return option->type >= TH_OPTION_INTS;
 }
 
-static ThOptionType item_type(const ThOption *option) {
+ThOptionType option_item_type(const ThOption *option) {
     return option->type == TH_OPTION_INTS      ? TH_OPTION_INT
            : option->type == TH_OPTION_FLOATS  ? TH_OPTION_FLOAT
            : option->type == TH_OPTION_STRINGS ? TH_OPTION_STRING
@@ -34,7 +34,9 @@ _Static_assert(sizeof(char *) == 8 && sizeof(double) == 8, "trainhost needs a 64
 ThStatus options_check_table(const ThOptionTable *table, ThError *error) {
     for (int64_t i = 0; i < table->count; i++) {
         ThOption option = option_at(table, i);
-        size_t size = option.type == TH_OPTION_BOOL ? 1 : is_list(&option) ? sizeof(AnyList) : 8;
+        size_t size = option.type == TH_OPTION_BOOL ? 1
+                      : option_is_list(&option)     ? sizeof(AnyList)
+                                                    : 8;
         if (option.name && (option.type < TH_OPTION_BOOL || option.type > TH_OPTION_FLAGS ||
                             option.offset + size > table->struct_size ||
                             (option.type == TH_OPTION_CHOICE && !option.range)))
@@ -118,7 +120,7 @@ static ThStatus read_float(const ThOption *option, const json_t *value, double *
 static ThStatus read_item(const Config *config, const ThOption *option, const json_t *value,
                           void *target, Pool *pool, ThError *error) {
     const char *text = config_text(config, value);
-    switch (item_type(option)) {
+    switch (option_item_type(option)) {
     case TH_OPTION_BOOL: return read_bool(value, target, error);
     case TH_OPTION_FLAGS: return read_listed_bool(value, target, error);
     case TH_OPTION_INT: return read_int(option, value, target, error);
@@ -143,7 +145,7 @@ static ThStatus read_item(const Config *config, const ThOption *option, const js
 
 static ThStatus read_value(const Config *config, const ThOption *option, const json_t *value,
                            void *target, Pool *pool, ThError *error) {
-    if (!is_list(option))
+    if (!option_is_list(option))
         return read_item(config, option, value, target, pool, error);
     int64_t count = json_is_array(value) ? (int64_t)json_array_size(value) : 1;
     if (option->length && count != option->length)
@@ -171,8 +173,8 @@ static ThStatus read_default(const Config *config, const ThOption *option, void 
     } else if (option->type == TH_OPTION_FLOAT) {
         *(double *)target = option->number;
     } else if (option->text) {
-        json_t *value = is_list(option) ? json_loads(option->text, JSON_DECODE_ANY, NULL)
-                                        : json_string(option->text);
+        json_t *value = option_is_list(option) ? json_loads(option->text, JSON_DECODE_ANY, NULL)
+                                               : json_string(option->text);
         ThStatus status = value ? read_value(config, option, value, target, pool, error)
                                 : th_fail(error, "its default, %s, cannot be read", option->text);
         json_decref(value);
@@ -258,7 +260,7 @@ static json_t *real_to_json(double number) {
 }
 
 static json_t *item_to_json(const ThOption *option, const void *field) {
-    switch (item_type(option)) {
+    switch (option_item_type(option)) {
     case TH_OPTION_BOOL: return json_boolean(*(const bool *)field);
     case TH_OPTION_FLAGS: return json_boolean(*(const int64_t *)field);
     case TH_OPTION_INT:
@@ -271,7 +273,7 @@ static json_t *item_to_json(const ThOption *option, const void *field) {
 }
 
 static json_t *value_to_json(const ThOption *option, const void *field) {
-    if (!is_list(option))
+    if (!option_is_list(option))
         return item_to_json(option, field);
     AnyList list;
     memcpy(&list, field, sizeof list);
@@ -317,7 +319,7 @@ static void print_default(const ThOption *option) {
     else if (option->type <= TH_OPTION_FLOAT)
         printf("default %.9g", option->number);
     else
-        printf(is_list(option) ? "default %s" : "default \"%s\"", option->text);
+        printf(option_is_list(option) ? "default %s" : "default \"%s\"", option->text);
 }
 
 void options_print(const ThOptionTable *table) {

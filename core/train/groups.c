@@ -67,13 +67,26 @@ static Rule rule_for(const Rule *rules, int64_t count, const char *name) {
 
 /* ---- Layer-wise decay ---- */
 
-static ThStatus read_layer_decay(Host *host, double *decay, ThError *error) {
-    json_t *given = json_object_get(json_object_get(host->config.root, "optimizer"), "layer_decay");
-    *decay = given && !json_is_null(given) ? json_number_value(given) : 1;
-    if (*decay > 0 && *decay <= 1)
-        return TH_OK;
-    return th_refuse(error, "optimizer.layer_decay: expected a number in (0, 1], but found %s",
-                     json_brief(given).text);
+typedef struct Layers {
+    double layer_decay;
+} Layers;
+
+static const ThOption of_layers[] = {
+    TH_FLOAT(Layers, layer_decay, 1, "Each block trains at this share of the next one's rate",
+             .range = "(0, 1]"),
+};
+const ThOptionTable layer_options = TH_OPTION_TABLE(Layers, of_layers);
+
+/* The section's other keys are the optimizer's. */
+static ThStatus read_layers(Host *host, Layers *layers, ThError *error) {
+    const char *key = of_layers[0].name;
+    json_t *given = json_object_get(json_object_get(host->config.root, "optimizer"), key);
+    Section section = {&host->config, json_pack("{s:O?}", key, given), "optimizer"};
+    ThStatus status = section.json
+                          ? options_read(section, &layer_options, layers, &host->pool, error)
+                          : th_out_of_memory(error);
+    json_decref(section.json);
+    return status;
 }
 
 /* How many layers lie above each parameter, in the order of declaration. Each block is a layer, and
@@ -111,13 +124,13 @@ ThStatus groups_make(Groups *groups, Host *host, const Store *model, ThError *er
     int64_t rule_count;
     *groups = (Groups){0};
     TH_TRY(read_rules(host, model, &rules, &rule_count, error));
-    double layer_decay;
-    TH_TRY(read_layer_decay(host, &layer_decay, error));
+    Layers layers;
+    TH_TRY(read_layers(host, &layers, error));
     int64_t *above = POOL_NEW(&host->pool, int64_t, model->variables.count);
     if (!above)
         return th_out_of_memory(error);
     count_layers_above(model, above);
-    if (layer_decay < 1 && !(model->variables.count && above[0]))
+    if (layers.layer_decay < 1 && !(model->variables.count && above[0]))
         return th_refuse(error, "optimizer.layer_decay needs a model of blocks; for this one, give "
                                 "lr_scale in optimizer.groups");
     for (int64_t i = 0; i < model->variables.count; i++) {
@@ -125,7 +138,7 @@ ThStatus groups_make(Groups *groups, Host *host, const Store *model, ThError *er
         if (!is_own_parameter(variable) || variable->lora.is_base)
             continue;
         Rule rule = rule_for(rules, rule_count, variable->name);
-        rule.lr_scale *= pow(layer_decay, (double)above[i]);
+        rule.lr_scale *= pow(layers.layer_decay, (double)above[i]);
         variable->is_frozen = rule.freeze;
         if (!rule.freeze && !add_member(groups, variable, rule))
             return th_out_of_memory(error);

@@ -18,7 +18,8 @@ typedef struct Group {
 
 typedef LIST(Group) Groups;
 
-extern const ThOptionTable group_options;
+/* Of an item of optimizer.groups, and of the section "optimizer" itself. */
+extern const ThOptionTable group_options, layer_options;
 
 /* Freezes the parameters that the rules say, and sorts the others. Call groups_free whatever the
  * result. */

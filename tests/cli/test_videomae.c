@@ -263,7 +263,7 @@ static void sizes_that_cannot_work_are_refused(void **state) {
         {"leaves nothing visible", "model.mask_ratio=1"},
         {"mixup is a key of the classifier", "model.mixup=0.8"},
         {"has 6 classes, but num_classes is 5", "model.num_classes=5"},
-        {"optimizer.layer_decay: expected a number in (0, 1]", "optimizer.layer_decay=1.5"}};
+        {"optimizer.layer_decay: must lie in (0, 1]", "optimizer.layer_decay=1.5"}};
     for (int64_t i = 0; i < TH_COUNT(cases); i++)
         trainhost_refuses(cases[i][0], AUTOENCODER " --set %s", cases[i][1]);
 }

@@ -11,4 +11,3 @@ trainhost_ship_plugin(nccl SOURCES nccl.c LIBRARIES ${NCCL_LIBRARY} CUDA::cudart
 target_include_directories(nccl_plugin SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
 # NCCL leaves threads behind, so it must stay loaded.
 target_link_options(nccl_plugin PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,nodelete)
-set_target_properties(nccl_plugin PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
