@@ -23,7 +23,7 @@ static json_t *options_of(const Plugin *plugin) {
         plugin->kind == TH_KIND_BACKEND ? json_object() : json_pack("{s:{}}", "plugin");
     bool has_memory = schema_add_options(others, added_options(plugin->kind));
     if (plugin->kind == TH_KIND_OPTIMIZER)
-        has_memory =
+        has_memory &=
             !json_object_set_new(others, "groups",
                                  json_pack("{s:[s,s], s:o}", "type", "array", "null", "items",
                                            closed_object(json_object(), &group_options)));

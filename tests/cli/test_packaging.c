@@ -27,7 +27,7 @@ static void plugins_build_against_it_with_cmake_and_pkg_config(void **state) {
                                  "trainhost_add_plugin(line SOURCES \"" FIXTURES "/line.c\")\n");
     shell(ON_PATH "cmake -B made && cmake --build made\n"
                   "export PKG_CONFIG_PATH=\"$PWD/there now/lib/pkgconfig\"\n"
-                  "eval cc -shared '" FIXTURES "/numbers.c' -o numbers.so "
+                  "eval cc -shared -fPIC '" FIXTURES "/numbers.c' -o numbers.so "
                   "$(pkg-config --cflags --libs trainhost)\n"
                   "trainhost --plugin made/line.so --plugin numbers.so --config run.json");
     assert_contains(read_text("made/CMakeCache.txt"), "there now/lib/cmake/Trainhost");
