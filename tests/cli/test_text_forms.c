@@ -26,7 +26,7 @@ static Outcome list_with(int64_t dataset, const char *form) {
 static void every_form_of_json_lines_gives_the_same_entries(void **state) {
     static const char *const forms[] = {
         "[{@: 'my set/a b.x', 'text': 'a } NaN, ]'}, {@: 'my set/" JOINED_ACCENT
-        "', 'text': 'caf\\u00e9'}]",
+        ".x', 'text': 'caf\\u00e9'}]",
         "[\r\n  {\r\n    @: 'my set/a b.x',\r\n    'text': 'a } NaN, ]',\r\n  },\r\n  // the "
         "second\r\n"
         "  {\r\n    @: 'my set/caf\xe9.x',\r\n    'text': 'caf\xe9'\r\n  }\r\n]\r\n",
