@@ -1,4 +1,4 @@
-/* Binary records, built up in memory; zero is an empty one. */
+/* Binary records or text, built up in memory; zero is an empty one. */
 #ifndef CORE_FORMATS_BYTES_H
 #define CORE_FORMATS_BYTES_H
 

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "formats/bytes.h"
 #include "formats/text.h"
 #include "formats/utf8.h"
 #include "support/files.h"
@@ -118,25 +119,15 @@ ThStatus json_read_file(const char *path, json_t **value, ThError *error) {
 
 /* ---- Writing. Jansson alone would print 0.1 as 0.10000000000000001, and one item a line. ---- */
 
-typedef struct Text {
-    LIST(char) bytes;
-    bool is_cut;
-} Text;
-
-static int append_bytes(const char *bytes, size_t count, void *context) {
-    Text *text = context;
-    for (size_t i = 0; i < count && !text->is_cut; i++)
-        text->is_cut = !LIST_PUSH(text->bytes, bytes[i]);
+static int append_dumped(const char *bytes, size_t count, void *context) {
+    Bytes *text = context;
+    bytes_put(text, bytes, (int64_t)count);
     return text->is_cut ? -1 : 0;
 }
 
-static void append(Text *text, const char *part) {
-    append_bytes(part, strlen(part), text);
-}
-
-static void append_scalar(Text *text, const json_t *value) {
+static void append_scalar(Bytes *text, const json_t *value) {
     if (!json_is_real(value)) {
-        text->is_cut |= json_dump_callback(value, append_bytes, text, JSON_ENCODE_ANY) != 0;
+        text->is_cut |= json_dump_callback(value, append_dumped, text, JSON_ENCODE_ANY) != 0;
         return;
     }
     char digits[40];
@@ -145,56 +136,56 @@ static void append_scalar(Text *text, const json_t *value) {
         if (strtod(digits, NULL) == json_real_value(value))
             break;
     }
-    append(text, digits);
+    bytes_put_text(text, digits);
     if (!strpbrk(digits, ".e"))
-        append(text, ".0");
+        bytes_put_text(text, ".0");
 }
 
 /* A negative depth keeps everything on one line. */
-static void append_break(Text *text, bool after_item, int depth) {
-    append(text, after_item ? (depth < 0 ? ", " : ",") : "");
-    append(text, depth < 0 ? "" : "\n");
+static void append_break(Bytes *text, bool after_item, int depth) {
+    bytes_put_text(text, after_item ? (depth < 0 ? ", " : ",") : "");
+    bytes_put_text(text, depth < 0 ? "" : "\n");
     for (int i = 0; i < depth; i++)
-        append(text, "  ");
+        bytes_put_text(text, "  ");
 }
 
-static void append_value(Text *text, const json_t *value, int depth) {
+static void append_value(Bytes *text, const json_t *value, int depth) {
     size_t count = 0;
     if (json_is_array(value)) {
         depth = json_is_object(json_array_get(value, 0)) ? depth : -1;
-        append(text, "[");
+        bytes_put_text(text, "[");
         for (; count < json_array_size(value); count++) {
             append_break(text, count > 0, depth + (depth >= 0));
             append_value(text, json_array_get(value, count), depth + (depth >= 0));
         }
         append_break(text, false, count ? depth : -1);
-        append(text, "]");
+        bytes_put_text(text, "]");
     } else if (json_is_object(value)) {
         const char *key;
         json_t *item;
-        append(text, "{");
+        bytes_put_text(text, "{");
         json_object_foreach((json_t *)value, key, item) {
             json_t *name = json_string_nocheck(key);
             append_break(text, count++ > 0, depth + (depth >= 0));
             append_scalar(text, name);
             json_decref(name);
-            append(text, ": ");
+            bytes_put_text(text, ": ");
             append_value(text, item, depth + (depth >= 0));
         }
         append_break(text, false, count ? depth : -1);
-        append(text, "}");
+        bytes_put_text(text, "}");
     } else {
         append_scalar(text, value);
     }
 }
 
 static char *render(const json_t *value, int depth, const char *ending) {
-    Text text = {0};
+    Bytes text = {0};
     append_value(&text, value, depth);
-    append_bytes(ending, strlen(ending) + 1, &text);
+    bytes_put(&text, ending, (int64_t)strlen(ending) + 1);
     if (text.is_cut)
-        LIST_FREE(text.bytes);
-    return text.bytes.items;
+        LIST_FREE(text.list);
+    return text.list.items;
 }
 
 char *json_to_text(const json_t *value) {

@@ -5,7 +5,8 @@
 
 #include <trainhost/json_value.h>
 
-/* As ThHost.visit_json. */
+/* Parses one value, several times faster than Jansson does, and visits it. A key that stands twice
+ * is an error. */
 ThStatus json_line_visit(const char *text, ThJsonVisitor visit, void *context, ThError *error);
 
 #endif

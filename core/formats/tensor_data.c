@@ -95,7 +95,7 @@ ThStatus tensor_file_read_span(const TensorFile *file, const TensorEntry *entry,
         return read_from_pieces(entry->pieces, span, dtype, to, error);
     if (!entry->make && !entry->member && !entry->strides)
         return read_dense_span(entry->shard ? entry->shard : file, entry, span, dtype, to, error);
-    char *whole = NEW(char, count *size);
+    char *whole = memory_allocate(count, (size_t)size);
     ThStatus status =
         whole ? tensor_file_read(file, entry, dtype, whole, error) : th_out_of_memory(error);
     if (status == TH_OK)

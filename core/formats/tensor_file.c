@@ -1,5 +1,7 @@
 #include "formats/tensor_file.h"
 
+#include <trainhost/text.h>
+
 #include "formats/numpy.h"
 #include "formats/parts.h"
 #include "formats/safetensors.h"
@@ -11,10 +13,6 @@
 
 enum { HEAD_BYTES = 64 };
 
-static bool starts_with(const char *head, const char *start) {
-    return !strncmp(head, start, strlen(start));
-}
-
 static ThStatus read_zip_index(TensorFile *file, ThError *error) {
     TH_TRY(zip_open(&file->zip, &file->input, error));
     return torch_find_pickle(file->zip) ? torch_read_zip_index(file, error)
@@ -24,9 +22,9 @@ static ThStatus read_zip_index(TensorFile *file, ThError *error) {
 static const char *describe_unknown(const TensorFile *file, const char *head) {
     if (file->input.size == 0)
         return "it is empty";
-    if (starts_with(head, "version https://git-lfs"))
+    if (th_starts_with(head, "version https://git-lfs"))
         return "it is a Git LFS pointer; fetch the real file with git lfs pull";
-    if (starts_with(head, "\x80"))
+    if (th_starts_with(head, "\x80"))
         return "it may be a plain pickle, but torch.save did not write it";
     return "it is not safetensors, torch.save, npy, npz or an index of shards";
 }
@@ -37,9 +35,9 @@ static ThStatus read_index(TensorFile *file, bool may_have_shards, ThError *erro
     /* First, since its length may begin like any other format. */
     if (head[8] == '{' && !memcmp(head + 4, "\0\0\0\0", 4))
         return safetensors_read_index(file, error);
-    if (starts_with(head, "PK\3\4") || starts_with(head, "PK\5\6"))
+    if (th_starts_with(head, "PK\3\4") || th_starts_with(head, "PK\5\6"))
         return read_zip_index(file, error);
-    if (starts_with(head, NPY_MAGIC))
+    if (th_starts_with(head, NPY_MAGIC))
         return npy_read_index(file, error);
     if (torch_is_legacy(head))
         return torch_read_legacy_index(file, error);
@@ -54,7 +52,7 @@ static ThStatus open_file(TensorFile *file, const char *path, bool may_have_shar
     *file = (TensorFile){0};
     TH_TRY(input_open(&file->input, path, error));
     ThStatus status = read_index(file, may_have_shards, error);
-    if (status == TH_OK || starts_with(error->message, path))
+    if (status == TH_OK || th_starts_with(error->message, path))
         return status;
     return th_within(path, status, error);
 }

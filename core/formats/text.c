@@ -4,6 +4,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <trainhost/text.h>
+
 #include "formats/utf8.h"
 #include "support/files.h"
 
@@ -49,8 +51,7 @@ static ThStatus convert(Bytes from, const char *encoding, char **text, ThError *
 }
 
 /* Any bytes pass for Windows-1252, and the rest of the text would be garbled without a word. But
- * text in it has no characters of UTF-8, nor whole words of accented letters as other scripts do.
- */
+ * text in it has no characters of UTF-8, nor whole words of accented letters as other scripts. */
 static bool may_be_western(const char *text) {
     for (int accented = 0; *text; text++) {
         accented = (uint8_t)*text >= 0xc0 ? accented + 1 : 0;
@@ -60,17 +61,13 @@ static bool may_be_western(const char *text) {
     return true;
 }
 
-static bool starts_with(const char *text, const char *start) {
-    return !strncmp(text, start, strlen(start));
-}
-
 static ThStatus decode(Bytes bytes, char **text, ThError *error) {
-    if (starts_with(bytes.data, "\xff\xfe") || starts_with(bytes.data, "\xfe\xff"))
+    if (th_starts_with(bytes.data, "\xff\xfe") || th_starts_with(bytes.data, "\xfe\xff"))
         return convert(bytes, "UTF-16", text, error);
-    if (starts_with(bytes.data, "PK\3\4") || starts_with(bytes.data, "\xd0\xcf\x11\xe0"))
+    if (th_starts_with(bytes.data, "PK\3\4") || th_starts_with(bytes.data, "\xd0\xcf\x11\xe0"))
         return th_refuse(error,
                          "it is a spreadsheet or a zip, not text; save it as CSV, or unpack it");
-    if (starts_with(bytes.data, "\x1f\x8b"))
+    if (th_starts_with(bytes.data, "\x1f\x8b"))
         return th_refuse(error, "it is compressed, not text; unpack it with gunzip");
     ThStatus status = convert(bytes, "UTF-8", text, error);
     if (status != TH_BAD_INPUT || !may_be_western(bytes.data))
@@ -82,7 +79,7 @@ static ThStatus decode(Bytes bytes, char **text, ThError *error) {
 static void drop_marks_and_returns(char *text) {
     char *to = text + strcspn(text, "\r\xef");
     for (const char *from = to; *from; from++) {
-        if (*from == UTF8_MARK[0] && starts_with(from, UTF8_MARK))
+        if (*from == UTF8_MARK[0] && th_starts_with(from, UTF8_MARK))
             from += strlen(UTF8_MARK) - 1;
         else if (*from != '\r')
             *to++ = *from;

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include <trainhost/text.h>
+
 #include "formats/convert.h"
 #include "formats/torch_types.h"
 #include "formats/utf8.h"
@@ -121,10 +123,6 @@ static ThStatus visit_tensor(Walk *walk, const Pickled *arguments) {
     return add_view(walk, arguments, type->dtype, key);
 }
 
-static bool starts_with(const char *text, const char *start) {
-    return !strncmp(text, start, strlen(start));
-}
-
 static ThStatus visit_call(Walk *walk, const Pickled *callable, const Pickled *arguments,
                            int depth) {
     const char *name = pickled_is(callable, PICKLED_GLOBAL) ? callable->text : "no known class";
@@ -135,11 +133,11 @@ static ThStatus visit_call(Walk *walk, const Pickled *callable, const Pickled *a
         !strcmp(name, "torch._utils._rebuild_tensor_v2") ||
         !strcmp(name, "torch._utils._rebuild_tensor_v3"))
         return visit_tensor(walk, arguments);
-    if (starts_with(name, "torch._utils._rebuild_parameter") && pickled_is(first, PICKLED_CALL))
+    if (th_starts_with(name, "torch._utils._rebuild_parameter") && pickled_is(first, PICKLED_CALL))
         return visit_call(walk, first->callable, first->arguments, depth + 1);
     if (!strcmp(name, "torch._tensor._rebuild_from_type_v2"))
         return visit_call(walk, first, pickled_item(arguments, 2), depth + 1);
-    if (starts_with(name, "torch._utils._rebuild_")) /* sparse, quantized, meta, ... */
+    if (th_starts_with(name, "torch._utils._rebuild_")) /* sparse, quantized, meta, ... */
         return pass_over(walk, true, "a tensor made by ", name);
     return pass_over(walk, false, "a pickled object of ", name);
 }

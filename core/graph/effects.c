@@ -43,6 +43,15 @@ void graph_write(Variable *target, ThTensor value) {
     graph_sign(graph, (int64_t[]){(intptr_t)target, value.id}, 2);
 }
 
+bool graph_keep_first(Store *store, const char *name, ThTensor x) {
+    if (store_find(store, name))
+        return true;
+    Variable *variable = store_declare(store, name, th_dtype(x), th_shape(x));
+    if (variable)
+        graph_write(variable, x);
+    return variable != NULL;
+}
+
 /* NULL unless x is a variable, or a reshape of one. */
 static Variable *variable_behind(ThTensor x) {
     while (graph_of(x)->status == TH_OK && node_of(x)->code == TH_OP_RESHAPE)

@@ -207,8 +207,8 @@ static ThTensor loss_scale(ThScope s) {
     return ((Graph *)s.graph)->loss_scale;
 }
 
-static const ThGraphApi api = {
-    .size = sizeof api,
+const ThGraphApi graph_api = {
+    .size = sizeof graph_api,
     .pass = get_pass,
     .reject = reject,
     .scratch = scratch,
@@ -234,7 +234,7 @@ static const ThGraphApi api = {
 };
 
 void graph_begin(Graph *graph, GraphSetup setup) {
-    *graph = (Graph){.handle = {&api}, .setup = setup, .began = clock_seconds()};
+    *graph = (Graph){.handle = {&graph_api}, .setup = setup, .began = clock_seconds()};
     graph->setup.pass.size = sizeof(ThPass);
     if (!LIST_PUSH(graph->values, (Value){.node = 0}) ||
         !LIST_PUSH(graph->scopes, (Scope){"", "", NULL}) ||

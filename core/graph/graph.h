@@ -145,6 +145,8 @@ typedef struct Graph {
 
 /* ---- graph.c ---- */
 
+extern const ThGraphApi graph_api;
+
 /* A graph must not move afterwards. Failures show in graph_check. */
 void graph_begin(Graph *graph, GraphSetup setup);
 /* Also takes a zeroed graph. */
@@ -230,6 +232,8 @@ ThTensor graph_lift(ThTensor x, ThTensor fallback, int64_t to_region);
 ThTensor graph_viewed(ThTensor x);
 /* When the graph runs, `value` becomes the variable's. The sizes must agree, not the shapes. */
 void graph_write(Variable *target, ThTensor value);
+/* Writes x to a new variable of that name, unless the store has one. False without memory. */
+bool graph_keep_first(Store *store, const char *name, ThTensor x);
 void graph_assign(ThTensor state, ThTensor value);
 void graph_update(ThTensor buffer, ThTensor keep, ThTensor add);
 /* keep * old + add, in the type of `old`. */

@@ -1,6 +1,7 @@
 /* The leaves of a graph: inputs, constants, draws and variables. */
 #include "formats/convert.h"
 #include "graph/graph.h"
+#include "runtime/strides.h"
 
 static ThTensor add_feed(ThScope s, ThArray array, ThDtype dtype) {
     return graph_add_node((Graph *)s.graph, (Node){.code = NODE_FEED, .scope = s.id, .feed = array},
@@ -65,7 +66,7 @@ ThTensor graph_input(ThScope s, const char *name, bool required) {
 
 ThTensor graph_draw(ThScope s, const char *name, ThShape shape, uint32_t flags) {
     const char *path = graph_path(s, name);
-    char stored_name[512];
+    char stored_name[sizeof "random." + 1024]; /* no tensor of a file has a longer name */
     snprintf(stored_name, sizeof stored_name, "random.%s", path);
     ThTensor stored = find_in_batch(s, stored_name);
     if (th_present(stored)) {
@@ -149,6 +150,16 @@ static double variable_value(Graph *graph, const Variable *variable, int64_t ind
     return value;
 }
 
+/* Where element `index` of a view lies in what it views. */
+static int64_t index_behind(const Node *view, int64_t index) {
+    ThView strided = view_dense(TH_U8, th_shape(view->inputs[0]));
+    int64_t offset = 0;
+    if (view->code == TH_OP_RESHAPE || view->code == TH_OP_STOP_GRADIENT)
+        return index;
+    view_apply(&strided, &offset, view->code, &view->attributes, th_shape(view->outputs[0]));
+    return offset + th_view_offset(&strided, 0, strided.shape.rank, index);
+}
+
 double graph_value(ThTensor x, int64_t index) {
     if (graph_of(x)->status != TH_OK)
         return 0;
@@ -162,13 +173,19 @@ double graph_value(ThTensor x, int64_t index) {
     switch (node->code) {
     case NODE_FEED: return element_load(node->feed.data, node->feed.dtype, index);
     case NODE_VARIABLE: return variable_value(graph_of(x), node->variable, index);
+    case TH_OP_RESHAPE:
+    case TH_OP_PERMUTE:
+    case TH_OP_SLICE:
+    case TH_OP_BROADCAST:
+    case TH_OP_STOP_GRADIENT: return graph_value(node->inputs[0], index_behind(node, index));
     case TH_OP_RANDOM:
         memcpy(&key, node_of(node->inputs[0])->feed.data, sizeof key);
         return node->attributes.flags & TH_RANDOM_NORMAL ? th_random_normal(key, (uint64_t)index)
                                                          : th_random_uniform(key, (uint64_t)index);
     default:
-        graph_reject(th_scope_of(x), "th_value reads inputs, constants, draws and buffers, but the "
-                                     "result of an op is not known while recording");
+        graph_reject(th_scope_of(x),
+                     "th_value reads inputs, constants, draws, buffers and views "
+                     "of them, but the result of an op is not known while recording");
         return 0;
     }
 }

@@ -3,7 +3,6 @@
 #include <sched.h>
 
 #include "data/borrowed.h"
-#include "formats/json_line.h"
 #include "formats/json_records.h"
 #include "formats/tar.h"
 #include "formats/tensor_file.h"
@@ -107,12 +106,6 @@ static ThStatus visit_records(const ThHost *services, char *text, int64_t *line,
     return json_records_visit(text, line, visit, context, error);
 }
 
-static ThStatus visit_json(const ThHost *services, const char *text, ThJsonVisitor visit,
-                           void *context, ThError *error) {
-    (void)services;
-    return json_line_visit(text, visit, context, error);
-}
-
 static int64_t allowed_cores(void) {
     cpu_set_t cores;
     return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
@@ -138,7 +131,6 @@ ThStatus host_open(Host *host, const char *config_path, ThError *error) {
                                 .read_member_text = read_member_text,
                                 .free_text = free_text,
                                 .shed_text = shed_text,
-                                .visit_json = visit_json,
                                 .visit_records = visit_records,
                                 .read_sample = borrowed_read_sample,
                                 .open_frozen = frozen_open},

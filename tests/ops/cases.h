@@ -80,7 +80,7 @@ typedef struct CaseList {
 } CaseList;
 
 extern const CaseList elementwise_cases, primitive_cases, fused_cases, attention_cases,
-    convolution_cases, trellis_cases, worked_cases;
+    convolution_cases, trellis_cases, layer_cases, worked_cases;
 
 /* Counts through all of them; NULL past the last. */
 const Case *case_at(int64_t index);

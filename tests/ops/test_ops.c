@@ -39,7 +39,6 @@ static bool has_a_case(ThOpCode code) {
 
 /* A fused op without a definition is another's gradient, and runs in that one's cases. */
 static void every_op_has_a_case(void **state) {
-    (void)state;
     for (ThOpCode code = 0; code < TH_OP_CUSTOM; code++) {
         const BuiltinOp *builtin = builtin_op(code);
         if (builtin && (code < TH_OP_LINEAR || builtin->op.define) && !has_a_case(code))
@@ -48,12 +47,10 @@ static void every_op_has_a_case(void **state) {
 }
 
 static void reference_gives_the_stated_results(void **state) {
-    (void)state;
     check_every_case(check_stated_result);
 }
 
 static void reference_gradients_match_finite_differences(void **state) {
-    (void)state;
     check_every_case(check_finite_differences);
 }
 
@@ -132,7 +129,6 @@ static void products_fall_back(void **state) {
 }
 
 static int close_tested(void **state) {
-    (void)state;
     unsetenv("EMULATED_CUBLASLT_KERNELS");
     for (int i = 0; i < THREAD_COUNTS; i++)
         rig_close(&rigs.tested[i]);

@@ -72,7 +72,7 @@ static void forward(const void *self, ThScope s) {
     ThTensor y = th_linear(th_scope(s, "first"), x, WIDTH);
     for (int64_t i = 0; i < turns; i++)
         y = block(maze, s, is_straight ? i : (int64_t)(th_value(way, i) * BLOCKS), y);
-    ThTensor journey = th_memory(s, "journey", TH_F32, TH_SCALAR_SHAPE, TH_ZEROS);
+    ThTensor journey = th_training_buffer(s, "journey", TH_F32, TH_SCALAR_SHAPE, TH_ZEROS);
     th_update(journey, 1, th_scalar(s, (double)turns));
     th_metric(s, "journey", journey, 1);
     bool counts = is_straight || th_value(way, BLOCKS + 2) > 0.1;

@@ -1,4 +1,4 @@
-/* Convolution, and its gradients. */
+/* Convolution and its transpose, each of which is the gradient of the other's input. */
 #include <trainhost/convolution.h>
 
 #include "graph/ops/ops.h"
@@ -10,7 +10,16 @@ static ThConvolution sizes_of(const ThNode *node) {
     return th_convolution_of_shapes(&x, &weight, &node->attributes.window);
 }
 
-static ThStatus check_window(const ThWindow *window, int64_t space_axes, ThError *error) {
+/* `weight_axes` names the first two. */
+static ThStatus check_window(const ThNode *node, const char *weight_axes, ThError *error) {
+    ThTensor x = node->inputs[X], weight = node->inputs[WEIGHT];
+    const ThWindow *window = &node->attributes.window;
+    int64_t space_axes = th_rank(x) - 2;
+    if (space_axes < 1 || space_axes > TH_SPACE_AXES || th_rank(weight) != th_rank(x))
+        return th_refuse(error,
+                         "input %s and weight %s must be [batch, space..., in] and "
+                         "[%s / groups, taps...], with 1 to %d axes of space",
+                         SHAPE_OF(x), SHAPE_OF(weight), weight_axes, TH_SPACE_AXES);
     if (window->groups < 0)
         return th_refuse(error, "the number of groups cannot be negative");
     for (int64_t i = 0; i < TH_SPACE_AXES; i++) {
@@ -28,12 +37,7 @@ static ThStatus check_window(const ThWindow *window, int64_t space_axes, ThError
 static ThStatus infer_convolution(const ThNode *node, ThType *outputs, ThError *error) {
     ThTensor x = node->inputs[X], weight = node->inputs[WEIGHT], bias = node->inputs[BIAS];
     int64_t space_axes = th_rank(x) - 2;
-    if (space_axes < 1 || space_axes > TH_SPACE_AXES || th_rank(weight) != th_rank(x))
-        return th_refuse(error,
-                         "input %s and weight %s must be [batch, space..., in] and "
-                         "[out, in / groups, taps...], with 1 to %d axes of space",
-                         SHAPE_OF(x), SHAPE_OF(weight), TH_SPACE_AXES);
-    TH_TRY(check_window(&node->attributes.window, space_axes, error));
+    TH_TRY(check_window(node, "out, in", error));
     ThConvolution c = sizes_of(node);
     if (th_dim(x, -1) != c.groups * c.in || th_dim(weight, 0) % c.groups || th_count(weight) == 0)
         return th_refuse(error, "input %s, channels last, does not fit weight %s in %lld group%s",
@@ -51,15 +55,18 @@ static ThStatus infer_convolution(const ThNode *node, ThType *outputs, ThError *
     return TH_OK;
 }
 
+/* [outputs, taps]: the places that each output reads, counted with the padding. */
+static ThTensor places_read(ThScope s, ThSlide slide) {
+    int64_t *places = TH_SCRATCH(s, int64_t, slide.outputs * slide.taps);
+    for (int64_t i = 0; places && i < slide.outputs * slide.taps; i++)
+        places[i] = i / slide.taps * slide.stride + i % slide.taps * slide.dilation;
+    return th_constant(s, TH_I64, TH_SHAPE(slide.outputs, slide.taps), places);
+}
+
 /* Replaces an axis by two: the outputs, and the taps of each. */
 static ThTensor unfold(ThScope s, ThTensor x, int64_t axis, ThSlide slide) {
-    ThShape padded = th_shape(x);
-    padded.dims[axis] += slide.before + slide.after;
-    int64_t *positions = TH_SCRATCH(s, int64_t, slide.outputs * slide.taps);
-    for (int64_t i = 0; positions && i < slide.outputs * slide.taps; i++)
-        positions[i] = i / slide.taps * slide.stride + i % slide.taps * slide.dilation;
-    return th_take(join_slices(&x, &slide.before, 1, axis, padded), axis,
-                   th_constant(s, TH_I64, TH_SHAPE(slide.outputs, slide.taps), positions));
+    x = th_pad(x, axis, slide.before, slide.after, 0);
+    return th_take(x, axis, places_read(s, slide));
 }
 
 static void define_convolution(const ThNode *node, ThTensor *outputs) {
@@ -94,6 +101,68 @@ static void convolution_gradient(const ThNode *node, const ThTensor *of_outputs,
     of_inputs[X] = th_op(TH_OP_CONVOLUTION_INPUT_GRAD, TH_TENSORS(dy, weight), attributes);
 }
 
+/* ---- The transpose: x, weight ---- */
+
+/* Those of the convolution that goes the other way. */
+static ThConvolution transposed_sizes(const ThNode *node) {
+    ThShape weight = th_shape(node->inputs[WEIGHT]);
+    return th_convolution_of_shapes(&node->attributes.shape, &weight, &node->attributes.window);
+}
+
+static ThStatus infer_transposed(const ThNode *node, ThType *outputs, ThError *error) {
+    ThTensor x = node->inputs[X], weight = node->inputs[WEIGHT];
+    const ThShape *shape = &node->attributes.shape;
+    TH_TRY(check_window(node, "in, out", error));
+    int64_t groups = th_max_int(node->attributes.window.groups, 1), last = th_rank(x) - 1;
+    if (th_dim(x, -1) != th_dim(weight, 0) || th_dim(x, -1) % groups || th_count(weight) == 0)
+        return th_refuse(error, "input %s, channels last, does not fit weight %s in %lld group%s",
+                         SHAPE_OF(x), SHAPE_OF(weight), (long long)groups, groups == 1 ? "" : "s");
+    bool fits = shape->rank == th_rank(x) && shape->dims[0] == th_dim(x, 0) &&
+                shape->dims[last] == groups * th_dim(weight, 1);
+    for (int64_t axis = 1; fits && axis < last; axis++)
+        fits = shape->dims[axis] > 0 && th_dim(x, axis) > 0 &&
+               transposed_sizes(node).axes[TH_SPACE_AXES - last + axis].outputs == th_dim(x, axis);
+    if (!fits)
+        return th_refuse(error, "input %s, less its padding, is too small for a result %s",
+                         SHAPE_OF(x), th_shape_text(shape).text);
+    outputs[0] = (ThType){th_dtype(x), *shape};
+    return TH_OK;
+}
+
+/* The reverse of `unfold`, for x [batch, space..., channels] whose axis has [outputs * taps]. */
+static ThTensor fold(ThScope s, ThTensor x, int64_t axis, ThSlide slide) {
+    ThShape along = TH_SHAPE(1, 1, 1, 1, 1);
+    along.dims[axis] = slide.outputs * slide.taps;
+    x = th_scatter_add(x, axis, th_reshape(places_read(s, slide), along),
+                       slide.before + slide.inputs + slide.after);
+    return th_slice(x, axis, slide.before, slide.inputs);
+}
+
+static void define_transposed(const ThNode *node, ThTensor *outputs) {
+    ThConvolution c = transposed_sizes(node);
+    const ThSlide *a = c.axes;
+    ThTensor x = th_reshape(node->inputs[X], TH_SHAPE(c.batch * c.outputs, c.groups, c.out));
+    ThTensor filters = th_reshape(node->inputs[WEIGHT], TH_SHAPE(c.groups, c.out, c.in * c.taps));
+    ThTensor y = th_transpose(th_matmul(th_transpose(x, 0, 1), filters), 0, 1);
+    y = th_reshape(y, TH_SHAPE(c.batch, a[0].outputs, a[1].outputs, a[2].outputs, c.groups * c.in,
+                               a[0].taps, a[1].taps, a[2].taps));
+    y = th_reshape(th_permute(y, TH_SHAPE(0, 1, 5, 2, 6, 3, 7, 4)),
+                   TH_SHAPE(c.batch, a[0].outputs * a[0].taps, a[1].outputs * a[1].taps,
+                            a[2].outputs * a[2].taps, c.groups * c.in));
+    for (int64_t axis = 0; axis < TH_SPACE_AXES; axis++)
+        y = fold(node->scope, y, 1 + axis, a[axis]);
+    outputs[0] = th_reshape(y, node->attributes.shape);
+}
+
+static void transposed_gradient(const ThNode *node, const ThTensor *of_outputs,
+                                ThTensor *of_inputs) {
+    ThTensor x = node->inputs[X], weight = node->inputs[WEIGHT], dy = of_outputs[0];
+    ThAttributes attributes = node->attributes;
+    attributes.shape = th_shape(weight);
+    of_inputs[WEIGHT] = th_op(TH_OP_CONVOLUTION_WEIGHT_GRAD, TH_TENSORS(dy, x), attributes);
+    of_inputs[X] = th_convolve(dy, weight, TH_NONE, attributes.window);
+}
+
 static ThStatus infer_gradient(const ThNode *node, ThType *outputs, ThError *error) {
     (void)error;
     outputs[0] = (ThType){th_dtype(node->inputs[0]), node->attributes.shape};
@@ -104,7 +173,9 @@ const BuiltinOp convolution_ops[] = {
     {TH_OP_CONVOLUTION,
      OP("convolution", infer_convolution, define_convolution, convolution_gradient), 3,
      .optional = INPUT(BIAS), .promoted = ALL_INPUTS, .is_real = true},
-    {TH_OP_CONVOLUTION_INPUT_GRAD, OP("convolution's input gradient", infer_gradient), 2},
+    {TH_OP_CONVOLUTION_INPUT_GRAD,
+     OP("transposed convolution", infer_transposed, define_transposed, transposed_gradient), 2,
+     .promoted = ALL_INPUTS, .is_real = true},
     {TH_OP_CONVOLUTION_WEIGHT_GRAD, OP("convolution's weight gradient", infer_gradient), 2},
     {0},
 };

@@ -178,13 +178,6 @@ static ThStatus example(const void *self, ThBatch *sample, ThError *error) {
     return stimuli_add_example(settings, sample, error);
 }
 
-static ThStatus add_figure(ThBatch *figures, const char *name, double value, ThError *error) {
-    double *figure = th_batch_add(figures, name, TH_F64, TH_SCALAR_SHAPE, error);
-    if (figure)
-        *figure = value;
-    return figure ? TH_OK : TH_FAILED;
-}
-
 static ThStatus survey(const void *self, int64_t index, ThBatch *figures, ThError *error) {
     const Eeg *eeg = self;
     int64_t source = windows_run(&eeg->windows, index)->source;
@@ -195,11 +188,11 @@ static ThStatus survey(const void *self, int64_t index, ThBatch *figures, ThErro
     while (!channel->is_eeg && channel + 1 < recording->channels + recording->channel_count)
         channel++;
     if (channel->is_eeg && recording->record_seconds > 0)
-        TH_TRY(add_figure(figures, "rate_hz", recording_rate(recording, channel), error));
-    TH_TRY(add_figure(figures, "channels", (double)recording_eeg_count(recording), error));
+        TH_TRY(th_batch_add_number(figures, "rate_hz", recording_rate(recording, channel), error));
+    TH_TRY(th_batch_add_number(figures, "channels", (double)recording_eeg_count(recording), error));
     return recording->record_seconds > 0
-               ? add_figure(figures, "seconds", records * recording->record_seconds, error)
-               : add_figure(figures, "time_steps", records, error);
+               ? th_batch_add_number(figures, "seconds", records * recording->record_seconds, error)
+               : th_batch_add_number(figures, "time_steps", records, error);
 }
 
 static ThStatus inspect(void *self, const ThInspection *inspection, ThError *error) {

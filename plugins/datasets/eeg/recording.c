@@ -141,7 +141,8 @@ void recording_free(Recording *recording) {
     free(recording->image);
 }
 
-void recordings_truncate(Recordings *recordings, int64_t count) {
+/* Frees those from `count` on. */
+static void recordings_truncate(Recordings *recordings, int64_t count) {
     while (recordings->count > count)
         recording_free(&recordings->items[--recordings->count]);
 }

@@ -78,8 +78,6 @@ struct Opening {
 
 /* Appends the file's recordings to `found`; after a failure, none. A message names the file. */
 ThStatus recordings_open(const Opening *opening, ThError *error);
-/* Frees those from `count` on. */
-void recordings_truncate(Recordings *recordings, int64_t count);
 void recordings_free(Recordings *recordings);
 void recording_free(Recording *recording);
 

@@ -139,7 +139,7 @@ static ThStatus read_features(const Stimuli *stimuli, const Stimulus *stimulus, 
 typedef struct Catcher {
     ThBatch handle; /* first, so that a ThBatch * is a Catcher * */
     ThArray frame;
-    int64_t other_fields[512];
+    void *other_field; /* such as a caption, which nothing reads */
 } Catcher;
 
 static void *catch_field(ThBatch *batch, const char *name, ThDtype dtype, ThShape shape,
@@ -147,9 +147,14 @@ static void *catch_field(ThBatch *batch, const char *name, ThDtype dtype, ThShap
     Catcher *catcher = (Catcher *)batch;
     if (!strcmp(name, "video") && dtype == TH_U8 && th_shape_equal(&shape, &catcher->frame.shape))
         return catcher->frame.data;
-    if (strcmp(name, "video") != 0 &&
-        th_array_bytes(&(ThArray){NULL, dtype, shape}) <= (int64_t)sizeof catcher->other_fields)
-        return catcher->other_fields;
+    if (strcmp(name, "video") != 0) {
+        free(catcher->other_field);
+        catcher->other_field =
+            calloc((size_t)th_array_bytes(&(ThArray){NULL, dtype, shape}) + 1, 1);
+        if (!catcher->other_field)
+            th_set_error(error, "out of memory");
+        return catcher->other_field;
+    }
     th_set_error(error, "the images dataset gave \"%s\" as %s", name, th_shape_text(&shape).text);
     return NULL;
 }
@@ -172,8 +177,10 @@ static ThStatus read_image(const Stimuli *stimuli, const Stimulus *stimulus, uin
     char options[128];
     snprintf(options, sizeof options, "{\"height\": %lld, \"width\": %lld, \"short_side\": %lld}",
              size, size, (long long)stimuli->settings->image_short_side);
-    TH_TRY(stimuli->host->read_sample(stimuli->host, "images", stimulus->path, options,
-                                      &catcher.handle, error));
+    ThStatus status = stimuli->host->read_sample(stimuli->host, "images", stimulus->path, options,
+                                                 &catcher.handle, error);
+    free(catcher.other_field);
+    TH_TRY(status);
     for (int64_t i = 0; !*is_valid && i < size * size * 3; i++)
         *is_valid = pixels[i] != 0;
     return TH_OK;

@@ -116,7 +116,9 @@ static ThStatus choose_pattern(Latents *latents, ThError *error) {
         ThError *cause = i == 0 ? error : &later;
         Files files;
         ThStatus status = open_files(&files, entry, latents->host, cause);
-        if (close_files(&files, entry, status, cause) == TH_OK) {
+        if (close_files(&files, entry, status, cause) == TH_FAILED)
+            return th_fail(error, "%s", cause->message);
+        if (status == TH_OK) {
             entry->shape = files.latent.shape;
             latents->pattern = entry;
             latents->pattern_text = files.text.shape;

@@ -125,7 +125,7 @@ ThStatus speech_survey(const void *self, int64_t index, ThBatch *figures, ThErro
     TH_TRY(sound_measure(&sound, &source, error));
     if (!source.command)
         TH_TRY(within_source(&source, th_location_measure(&source.location, &bytes, error), error));
-    TH_TRY(reading_add_seconds(figures, sound_seconds(&sound), error));
+    TH_TRY(th_batch_add_number(figures, "seconds", sound_seconds(&sound), error));
     TH_TRY(th_batch_add_int(figures, "rate_hz", sound.rate, error));
     TH_TRY(th_batch_add_int(figures, "channels", sound.channels, error));
     return th_batch_add_int(figures, "bytes", bytes, error);

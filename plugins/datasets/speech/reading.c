@@ -144,14 +144,6 @@ static void offer_to_cache(const Speech *speech, int64_t index, Features *featur
     free(features);
 }
 
-ThStatus reading_add_seconds(ThBatch *sample, double seconds, ThError *error) {
-    double *field = th_batch_add(sample, "seconds", TH_F64, TH_SCALAR_SHAPE, error);
-    if (!field)
-        return TH_FAILED;
-    *field = seconds;
-    return TH_OK;
-}
-
 static ThStatus add_features(const Speech *speech, const Features *features, ThBatch *sample,
                              ThError *error) {
     int64_t bins = speech->num_mel_bins, frames = reported_frames(speech, features->length);
@@ -164,8 +156,8 @@ static ThStatus add_features(const Speech *speech, const Features *features, ThB
     for (int64_t i = real; i < th_shape_count(&shape); i++)
         values[i] = (float)FBANK_PADDING;
     TH_TRY(th_batch_add_int(sample, "feature_lens", frames, error));
-    return reading_add_seconds(sample, (double)features->length / (double)speech->sample_rate,
-                               error);
+    return th_batch_add_number(sample, "seconds",
+                               (double)features->length / (double)speech->sample_rate, error);
 }
 
 /* NULL, with `error` set, if there is no memory for them. */
@@ -254,5 +246,5 @@ ThStatus reading_example(const void *self, ThBatch *sample, ThError *error) {
     for (int64_t i = 0; i < count; i++)
         tokens[i] = 1;
     TH_TRY(th_batch_add_int(sample, "feature_lens", frames, error));
-    return reading_add_seconds(sample, seconds, error);
+    return th_batch_add_number(sample, "seconds", seconds, error);
 }

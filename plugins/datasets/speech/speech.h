@@ -82,7 +82,6 @@ ThStatus reading_read(const void *self, const ThSampleRequest *request, ThBatch 
                       ThError *error);
 void reading_describe(const void *self, int64_t index, ThSampleInfo *info);
 ThStatus reading_example(const void *self, ThBatch *sample, ThError *error);
-ThStatus reading_add_seconds(ThBatch *sample, double seconds, ThError *error);
 
 /* ---- inspect.c ---- */
 

@@ -125,10 +125,7 @@ ThStatus playback_measure(const Entry *entry, Size *size, ThError *error) {
 static ThStatus survey(Playback *playback, const Entry *entry, ThBatch *figures, ThError *error) {
     TH_TRY(playback_open(playback, &entry->location, error));
     TH_TRY(play(playback, NULL, error));
-    double *seconds = th_batch_add(figures, "seconds", TH_F64, TH_SCALAR_SHAPE, error);
-    if (!seconds)
-        return TH_FAILED;
-    *seconds = seconds_long(&playback->timeline);
+    TH_TRY(th_batch_add_number(figures, "seconds", seconds_long(&playback->timeline), error));
     TH_TRY(th_batch_add_int(figures, "frames", playback->timeline.count, error));
     return findings_add_sizes(entry, playback->size, figures, error);
 }

@@ -91,10 +91,10 @@ static const ThOption options[] = {
     TH_PATH(
         Dit, encoders, NULL,
         "The published folder with the text encoders and the VAE; by default that of pretrained"),
-    TH_INT(
-        Dit, vae_tile, TH_UNSET,
-        "Pixels to a side of the VAE's tiles, 0 for none; by default 0 to encode and 256 to decode",
-        .range = "[0, 1e6]"),
+    TH_INT(Dit, vae_tile, TH_UNSET,
+           "Pixels to a side of the VAE's tiles, 0 for none; by default 256, but 0 to encode up to "
+           "512 x 512",
+           .range = "[0, 1e6]"),
 };
 
 /* Such weights were trained on latents and text features, whatever the dataset has. */
@@ -215,22 +215,24 @@ static void expect_features(const Dit *dit, ThInputList *list, int64_t batch) {
         "of the empty prompt, which replaces a share cfg_rate of the prompts: name the "
         "empty_prompt.pt that `trainhost prepare` writes as dataset.empty_prompt, or set "
         "model.cfg_rate to 0";
-    th_expect(list, (ThInput){.name = "prompt_embeds",
-                              TH_F32,
-                              tokens,
-                              "text features [batch, tokens, width], as `trainhost prepare` makes "
-                              "them; or, to train from nothing, captions as \"text\""});
-    th_expect(list, (ThInput){.name = "prompt_attention_mask",
-                              TH_I64,
-                              mask,
-                              "[batch, tokens], 1 for a real token"});
-    th_expect(list, (ThInput){.name = "pooled_prompt_embeds", TH_F32, pooled, "[batch, width]"});
-    th_expect(list,
-              (ThInput){.name = "null_prompt_embeds", TH_F32, tokens, empty, dit->cfg_rate == 0});
-    th_expect(
+    th_declare_input(list,
+                     (ThInput){.name = "prompt_embeds",
+                               TH_F32,
+                               tokens,
+                               "text features [batch, tokens, width], as `trainhost prepare` makes "
+                               "them; or, to train from nothing, captions as \"text\""});
+    th_declare_input(list, (ThInput){.name = "prompt_attention_mask",
+                                     TH_I64,
+                                     mask,
+                                     "[batch, tokens], 1 for a real token"});
+    th_declare_input(list,
+                     (ThInput){.name = "pooled_prompt_embeds", TH_F32, pooled, "[batch, width]"});
+    th_declare_input(
+        list, (ThInput){.name = "null_prompt_embeds", TH_F32, tokens, empty, dit->cfg_rate == 0});
+    th_declare_input(
         list,
         (ThInput){.name = "null_prompt_attention_mask", TH_I64, mask, empty, dit->cfg_rate == 0});
-    th_expect(
+    th_declare_input(
         list,
         (ThInput){.name = "null_pooled_prompt_embeds", TH_F32, pooled, empty, dit->cfg_rate == 0});
 }
@@ -240,12 +242,13 @@ static void inputs(const void *self, ThInputList *list) {
     const int64_t *clip = dit->clip.dims, *ratios = dit->sample_ratios.items;
     int64_t batch = ratios[0] + ratios[1] + ratios[2], side = dit->pixel_patch;
     if (dit->vision == VISION_PIXELS)
-        th_expect(list, (ThInput){.name = "video",
-                                  TH_U8,
-                                  TH_SHAPE(batch, clip[0], clip[1] * side, clip[2] * side, 3),
-                                  "bytes [batch, frames, height, width, 3]"});
+        th_declare_input(list,
+                         (ThInput){.name = "video",
+                                   TH_U8,
+                                   TH_SHAPE(batch, clip[0], clip[1] * side, clip[2] * side, 3),
+                                   "bytes [batch, frames, height, width, 3]"});
     else
-        th_expect(
+        th_declare_input(
             list,
             (ThInput){.name = "latents",
                       TH_F32,
@@ -253,17 +256,17 @@ static void inputs(const void *self, ThInputList *list) {
                       "[batch, channels, frames, height, width], as `trainhost prepare` makes "
                       "them; or, to train from nothing, raw frames as \"video\""});
     if (dit->text == TEXT_CAPTIONS)
-        th_expect(list, (ThInput){.name = "text",
-                                  TH_U8,
-                                  TH_SHAPE(batch, 1),
-                                  "a caption for each sample, which may be empty"});
+        th_declare_input(list, (ThInput){.name = "text",
+                                         TH_U8,
+                                         TH_SHAPE(batch, 1),
+                                         "a caption for each sample, which may be empty"});
     else
         expect_features(dit, list, batch);
-    th_expect(list, (ThInput){.name = "units",
-                              TH_I64,
-                              TH_SHAPE(batch),
-                              "[batch]: the target unit, counted from 1",
-                              true});
+    th_declare_input(list, (ThInput){.name = "units",
+                                     TH_I64,
+                                     TH_SHAPE(batch),
+                                     "[batch]: the target unit, counted from 1",
+                                     true});
 }
 
 TH_MODEL_PLUGIN("dit", Dit, options,

@@ -55,14 +55,6 @@ static ThStatus decode_latents(const Dit *dit, ThSession *session, ThFrozen **va
     return th_batch_add_copy(th_new_batch(session), "decoded", clips, clips.shape, error);
 }
 
-static ThTensor zoom_in(ThTensor video, int64_t zoom) {
-    int64_t clips = th_dim(video, 0), frames = th_dim(video, 1), height = th_dim(video, 2),
-            width = th_dim(video, 3);
-    video = th_reshape(video, TH_SHAPE(clips, frames, height, 1, width, 1, 3));
-    video = th_broadcast(video, TH_SHAPE(clips, frames, height, zoom, width, zoom, 3));
-    return th_reshape(video, TH_SHAPE(clips, frames, height * zoom, width * zoom, 3));
-}
-
 ThStatus make_pictures(const Request *request, ThSession *session, ThError *error) {
     const Dit *dit = request->dit;
     ThFrozen *vae = NULL;
@@ -73,6 +65,7 @@ ThStatus make_pictures(const Request *request, ThSession *session, ThError *erro
     ThScope s = th_begin(session);
     ThTensor pictures = dit->vision == VISION_LATENTS ? th_input(s, "decoded")
                                                       : unpack_pixels(dit, th_input(s, "frames"));
-    th_output(s, "pictures", zoom_in(pictures, request->settings->zoom));
+    int64_t zoom = request->settings->zoom;
+    th_output(s, "pictures", th_repeat(th_repeat(pictures, 3, zoom), 2, zoom));
     return th_run(session, error);
 }

@@ -22,20 +22,11 @@ static ThTensor window_for(ThTensor table, ThTensor frames) {
     return table;
 }
 
-/* Bilinear, without antialiasing: the mean of the four cells in the middle of each square. */
-static ThTensor reduce_window(ThTensor window, int64_t ratio) {
-    for (int64_t axis = 0; ratio > 1 && axis < 2; axis++) {
-        ThTensor split = th_replace_axis(window, axis, TH_SHAPE(-1, ratio));
-        window = th_mean(th_slice(split, axis + 1, ratio / 2 - 1, 2), axis + 1);
-    }
-    return window;
-}
-
 static ThTensor run_positions(const Dit *dit, ThTensor table, ThTensor run, ThTensor target) {
-    ThTensor cells = dit->interp_condition_pos ? reduce_window(window_for(table, target),
-                                                               th_dim(target, 1) / th_dim(run, 1))
-                                               : window_for(table, run);
-    ThShape all = TH_SHAPE(th_dim(run, 0), th_dim(cells, 0), th_dim(cells, 1), dit->width);
+    int64_t rows = th_dim(run, 1) / PATCH, columns = th_dim(run, 2) / PATCH;
+    ThTensor window = window_for(table, dit->interp_condition_pos ? target : run);
+    ThTensor cells = th_interpolate(th_unsqueeze(window, 0), TH_SHAPE(rows, columns), TH_LINEAR);
+    ThShape all = TH_SHAPE(th_dim(run, 0), rows, columns, dit->width);
     return th_reshape(th_broadcast(cells, all), TH_SHAPE(-1, dit->width));
 }
 

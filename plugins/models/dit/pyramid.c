@@ -34,19 +34,12 @@ ThTensor shrink(ThTensor frames, int64_t times) {
     int64_t side = (int64_t)1 << times;
     if (times == 0)
         return frames;
-    frames = th_sum(th_replace_axis(frames, -3, TH_SHAPE(-1, side)), -3);
-    frames = th_sum(th_replace_axis(frames, -2, TH_SHAPE(-1, side)), -2);
-    return th_scale(frames, 1 / (double)(side * side));
+    ThShape window = th_rank(frames) == 4 ? TH_SHAPE(side, side) : TH_SHAPE(1, side, side);
+    return th_avg_pool(frames, window, (ThPooling){0});
 }
 
 ThTensor enlarge(ThTensor frames) {
-    int64_t height = th_dim(frames, -3), width = th_dim(frames, -2), channels = th_dim(frames, -1);
-    ThTensor pixels = th_reshape(frames, TH_SHAPE(-1, height, 1, width, 1, channels));
-    pixels = th_broadcast(pixels, TH_SHAPE(th_dim(pixels, 0), height, 2, width, 2, channels));
-    ThShape doubled = th_shape(frames);
-    for (int64_t axis = th_max_int(doubled.rank - 3, 0); axis < doubled.rank - 1; axis++)
-        doubled.dims[axis] *= 2;
-    return th_reshape(pixels, doubled);
+    return th_repeat(th_repeat(frames, -2, 2), -3, 2);
 }
 
 ThTensor channels_last(ThTensor latents) {

@@ -95,24 +95,25 @@ static ThStatus start(void *self, const ThHost *host, ThError *error) {
 
 static void inputs(const void *self, ThInputList *list) {
     const Mae *mae = self;
-    th_expect(list, (ThInput){.name = "eeg",
-                              .dtype = TH_F32,
-                              .example = TH_SHAPE(1, mae->in_chans, mae->time_len),
-                              .help = "[batch, channels, time], as the eeg dataset gives it"});
+    th_declare_input(list,
+                     (ThInput){.name = "eeg",
+                               .dtype = TH_F32,
+                               .example = TH_SHAPE(1, mae->in_chans, mae->time_len),
+                               .help = "[batch, channels, time], as the eeg dataset gives it"});
     if (!mae->use_nature_img_loss)
         return;
     bool computes = mae->img_encoder_weights != NULL;
-    th_expect(list, (ThInput){.name = image_field(mae),
-                              .dtype = computes ? TH_U8 : TH_F32,
-                              .example = image_shape(mae, 1),
-                              .help = computes ? "[batch, height, width, 3]"
-                                               : "[batch, channels, size, size]",
-                              .optional = true});
-    th_expect(list, (ThInput){.name = "image_valid",
-                              .dtype = TH_U8,
-                              .example = TH_SHAPE(1),
-                              .help = "[batch], 1 where there is an image",
-                              .optional = true});
+    th_declare_input(list, (ThInput){.name = image_field(mae),
+                                     .dtype = computes ? TH_U8 : TH_F32,
+                                     .example = image_shape(mae, 1),
+                                     .help = computes ? "[batch, height, width, 3]"
+                                                      : "[batch, channels, size, size]",
+                                     .optional = true});
+    th_declare_input(list, (ThInput){.name = "image_valid",
+                                     .dtype = TH_U8,
+                                     .example = TH_SHAPE(1),
+                                     .help = "[batch], 1 where there is an image",
+                                     .optional = true});
 }
 
 TH_MODEL_PLUGIN("eeg_mae", Mae, options, .summary = "DreamDiffusion's masked autoencoder for EEG",

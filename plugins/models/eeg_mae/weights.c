@@ -1,14 +1,13 @@
 /* Loading weights that were made for another window length, or with the image branch. */
 #include "eeg_mae.h"
 
-/* Nearest-neighbour, in float32 as PyTorch does it: integers would sometimes pick another row. */
+/* The first row is the class token's. */
 static void copy_nearest_rows(const void *context, const ThArray *sources, const ThArray *result) {
     (void)context;
     int64_t had = sources[0].shape.dims[1] - 1, tokens = result->shape.dims[1] - 1;
     int64_t width = result->shape.dims[2];
-    float step = (float)had / (float)tokens;
     for (int64_t row = 0; row <= tokens; row++) {
-        int64_t from = row == 0 ? 0 : 1 + th_min_int((int64_t)((float)(row - 1) * step), had - 1);
+        int64_t from = row == 0 ? 0 : 1 + th_nearest_place(row - 1, had, tokens, TH_NEAREST);
         memcpy((double *)result->data + row * width, (const double *)sources[0].data + from * width,
                (size_t)width * sizeof(double));
     }

@@ -1,5 +1,6 @@
 /* The first layers of a bottleneck ResNet, frozen: image features for other models. */
 #include <trainhost/model.h>
+#include <trainhost/nn.h>
 #include <trainhost/weights.h>
 
 enum { ALL_LAYERS = 4, EXPANSION = 4 };
@@ -30,40 +31,21 @@ typedef struct Unit {
 
 /* With fixed statistics the norm folds into the filters, and costs no pass over the pixels. */
 static ThTensor conv_and_norm(ThScope s, ThTensor x, Unit unit) {
-    ThScope norm = th_scope(s, unit.norm);
-    ThShape channels = TH_SHAPE(unit.out);
     ThTensor weight = th_param(th_scope(s, unit.conv), "weight",
                                TH_SHAPE(unit.out, th_dim(x, -1), unit.taps, unit.taps),
                                TH_NORMAL(sqrt(2 / (double)unit.out) / unit.taps));
-    ThTensor scale = th_param(norm, "weight", channels, TH_CONSTANT(1));
-    ThTensor shift = th_param(norm, "bias", channels, TH_ZEROS);
-    ThTensor mean = th_buffer(norm, "running_mean", TH_F32, channels, TH_ZEROS);
-    ThTensor variance = th_buffer(norm, "running_var", TH_F32, channels, TH_CONSTANT(1));
-
-    scale = th_div(scale, th_sqrt(th_offset(variance, NORM_EPSILON)));
-    weight = th_mul(weight, th_reshape(scale, TH_SHAPE(unit.out, 1, 1, 1)));
+    ThChannelMap norm =
+        th_batch_norm_map(th_batch_norm_state(th_scope(s, unit.norm), unit.out), NORM_EPSILON);
+    weight = th_mul(weight, th_reshape(norm.scale, TH_SHAPE(unit.out, 1, 1, 1)));
     int32_t pad = unit.taps / 2;
     ThWindow window = {
         .stride = {unit.stride, unit.stride}, .before = {pad, pad}, .after = {pad, pad}};
-    return th_convolve(x, weight, th_sub(shift, th_mul(mean, scale)), window);
+    return th_convolve(x, weight, norm.shift, window);
 }
 
 /* One pass, where th_relu makes two for the sake of its gradient at exactly 0. */
 static ThTensor rectify(ThTensor x) {
     return th_maximum(x, th_like(x, 0));
-}
-
-/* The largest of 3 neighbours, at every other position. The padding is 0, which a ReLU hides. */
-static ThTensor pool_along(ThScope s, ThTensor x, int64_t axis) {
-    int64_t size = th_dim(x, axis), outputs = (size + 1) / 2;
-    ThShape before = th_shape(x), after = before;
-    before.dims[axis] = 1;
-    after.dims[axis] = 2 * outputs + 1 - size;
-    x = th_concat(axis, TH_TENSORS(th_zeros(s, TH_F32, before), x, th_zeros(s, TH_F32, after)));
-    ThTensor pairs = th_replace_axis(x, axis, TH_SHAPE(outputs + 1, 2));
-    ThTensor own = th_slice(pairs, axis, 0, outputs), next = th_slice(pairs, axis, 1, outputs);
-    return th_maximum(th_maximum(th_at(own, axis + 1, 0), th_at(own, axis + 1, 1)),
-                      th_at(next, axis + 1, 0));
 }
 
 static ThTensor bottleneck(ThScope s, ThTensor x, int64_t width, int32_t stride) {
@@ -91,7 +73,7 @@ static ThTensor normalised_pixels(ThScope s) {
 static void forward(const void *self, ThScope s) {
     const Resnet *net = self;
     ThTensor x = conv_and_norm(s, normalised_pixels(s), (Unit){"conv1", "bn1", net->width, 7, 2});
-    x = rectify(pool_along(s, pool_along(s, x, 1), 2));
+    x = rectify(th_max_pool(x, TH_SHAPE(3, 3), (ThPooling){.stride = {2, 2}, .padding = {1, 1}}));
     for (int layer = 0; layer < net->layers; layer++)
         for (int64_t i = 0; i < net->blocks.items[layer]; i++)
             x = bottleneck(th_block(s, th_name("layer%d", layer + 1).text, i), x,
@@ -101,10 +83,11 @@ static void forward(const void *self, ThScope s) {
 
 static void inputs(const void *self, ThInputList *list) {
     (void)self;
-    th_expect(list, (ThInput){.name = "image",
-                              .dtype = TH_U8,
-                              .example = TH_SHAPE(1, 224, 224, 3),
-                              .help = "RGB [batch, height, width, 3], as bytes or from 0 to 1"});
+    th_declare_input(list,
+                     (ThInput){.name = "image",
+                               .dtype = TH_U8,
+                               .example = TH_SHAPE(1, 224, 224, 3),
+                               .help = "RGB [batch, height, width, 3], as bytes or from 0 to 1"});
 }
 
 /* A published file has the whole classifier, and counters that only training reads. */

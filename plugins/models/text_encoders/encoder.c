@@ -1,10 +1,10 @@
 #include "encoder.h"
 
 void encoder_expect_ids(ThInputList *list, int64_t length) {
-    th_expect(list, (ThInput){.name = "input_ids",
-                              .dtype = TH_I64,
-                              .example = TH_SHAPE(1, length),
-                              .help = "the tokenizer's ids, [prompts, tokens]"});
+    th_declare_input(list, (ThInput){.name = "input_ids",
+                                     .dtype = TH_I64,
+                                     .example = TH_SHAPE(1, length),
+                                     .help = "the tokenizer's ids, [prompts, tokens]"});
 }
 
 bool encoder_check_ids(ThScope s, ThTensor ids, ThTensor mask) {
@@ -21,12 +21,6 @@ bool encoder_check_ids(ThScope s, ThTensor ids, ThTensor mask) {
 
 ThTensor encoder_padding_bias(ThScope s, ThTensor mask) {
     return th_mask_padding(s, th_cast(mask, TH_BOOL)).bias;
-}
-
-ThTensor linear_without_bias(ThScope s, ThTensor x, int64_t out) {
-    int64_t in = th_dim(x, -1);
-    ThTensor weight = th_param(s, "weight", TH_SHAPE(out, in), th_xavier(in, out));
-    return th_trace(s, th_affine(x, weight, TH_NONE));
 }
 
 /* ---- Predicting ---- */

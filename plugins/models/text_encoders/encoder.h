@@ -35,6 +35,4 @@ bool encoder_check_ids(ThScope s, ThTensor ids, ThTensor mask);
 /* To be added to the scores of attention: [prompts, 1, 1, tokens]. */
 ThTensor encoder_padding_bias(ThScope s, ThTensor mask);
 
-ThTensor linear_without_bias(ThScope s, ThTensor x, int64_t out);
-
 #endif

@@ -1,6 +1,5 @@
 /* From a prompt to a row of ids, by the steps of Transformers' tokenizers: added tokens are cut
- * out, the text between them is normalised and spelt in pieces, and the row is framed and padded.
- */
+ * out, the text between them is normalised and spelt in pieces, and the row framed and padded. */
 #ifndef TEXT_ENCODERS_TOKENIZER_H
 #define TEXT_ENCODERS_TOKENIZER_H
 

@@ -122,9 +122,9 @@ static ThInput example_input(const Half *half) {
 static void inputs(const void *self, ThInputList *list) {
     const VideoVae *vae = self;
     if (vae->encoder.is_loaded)
-        th_expect(list, example_input(&vae->encoder));
+        th_declare_input(list, example_input(&vae->encoder));
     if (vae->decoder.is_loaded)
-        th_expect(list, example_input(&vae->decoder));
+        th_declare_input(list, example_input(&vae->decoder));
 }
 
 /* With the channels first. TH_NONE without a field; a declaring pass then still meets the half. */

@@ -1,5 +1,4 @@
-/* Pyramid-Flow's causal video VAE. Graphs hold clips as [clips, frames, height, width, channels].
- */
+/* Pyramid-Flow's causal video VAE. Clips are held as [clips, frames, height, width, channels]. */
 #ifndef VIDEO_VAE_H
 #define VIDEO_VAE_H
 

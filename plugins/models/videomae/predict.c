@@ -32,15 +32,12 @@ typedef struct Job {
 /* The true, the masked and the reconstructed clip side by side, as bytes. */
 static ThTensor side_by_side(const Job *job, ThTensor truth, ThTensor is_hidden, ThTensor filled) {
     const VideoMae *m = job->model;
-    int64_t zoom = job->options->zoom, frames = m->num_frames, side = m->img_size;
+    int64_t zoom = job->options->zoom;
     ThTensor masked = th_select(is_hidden, th_like(truth, 0.5), truth);
     ThTensor row = th_concat(
         3, TH_TENSORS(join_cubes(m, truth), join_cubes(m, masked), join_cubes(m, filled)));
     row = th_cast(th_offset(th_scale(row, 255), 0.5), TH_U8); /* rounds and clamps */
-    int64_t clips = th_dim(row, 0);
-    row = th_broadcast(th_reshape(row, TH_SHAPE(clips, frames, side, 1, 3 * side, 1, 3)),
-                       TH_SHAPE(clips, frames, side, zoom, 3 * side, zoom, 3));
-    return th_reshape(row, TH_SHAPE(clips, frames, side * zoom, 3 * side * zoom, 3));
+    return th_repeat(th_repeat(row, 3, zoom), 2, zoom);
 }
 
 static void record_reconstruction(const Job *job, ThScope s, ThTensor cubes) {

@@ -29,11 +29,8 @@ ThTensor encode_whole(const VideoMae *m, ThScope s, ThTensor cubes) {
 }
 
 static ThTensor to_decoder_width(const VideoMae *m, ThScope s, ThTensor x) {
-    int64_t in = m->encoder.width, out = m->decoder_embed_dim;
-    if (m->k_bias)
-        return th_linear(s, x, out);
-    ThTensor weight = th_param(s, "weight", TH_SHAPE(out, in), th_xavier(in, out));
-    return th_trace(s, th_affine(x, weight, TH_NONE));
+    int64_t width = m->decoder_embed_dim;
+    return m->k_bias ? th_linear(s, x, width) : th_linear_without_bias(s, x, width);
 }
 
 /* The encoded tokens, then the mask token in every other place, each plus its position. */

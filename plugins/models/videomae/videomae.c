@@ -139,16 +139,18 @@ static void stop(void *self) {
 
 static void inputs(const void *self, ThInputList *list) {
     const VideoMae *m = self;
-    th_expect(list, (ThInput){.name = "video",
-                              .dtype = TH_U8,
-                              .example = TH_SHAPE(1, m->num_frames, m->img_size, m->img_size, 3),
-                              .help = "clips, from a dataset such as video or images",
-                              .optional_axes = 1});
+    th_declare_input(list,
+                     (ThInput){.name = "video",
+                               .dtype = TH_U8,
+                               .example = TH_SHAPE(1, m->num_frames, m->img_size, m->img_size, 3),
+                               .help = "clips, from a dataset such as video or images",
+                               .optional_axes = 1});
     if (m->num_classes)
-        th_expect(list, (ThInput){.name = "label",
-                                  .dtype = TH_I64,
-                                  .example = TH_SHAPE(1),
-                                  .help = "each clip's class, from a list or from folder names"});
+        th_declare_input(list,
+                         (ThInput){.name = "label",
+                                   .dtype = TH_I64,
+                                   .example = TH_SHAPE(1),
+                                   .help = "each clip's class, from a list or from folder names"});
 }
 
 static void forward(const void *self, ThScope s) {

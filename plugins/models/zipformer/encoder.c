@@ -113,12 +113,6 @@ static ThTensor downsample(Module m, ThTensor x, int64_t factor) {
     return trace_swapped(m, th_add(th_squeeze(first, 2), th_sum(steps, 2)), 0, 1);
 }
 
-static ThTensor upsample(ThTensor x, int64_t factor, int64_t frames) {
-    int64_t utterances = th_dim(x, 0), width = th_dim(x, 2);
-    x = th_broadcast(th_unsqueeze(x, 2), TH_SHAPE(utterances, th_dim(x, 1), factor, width));
-    return th_slice(th_reshape(x, TH_SHAPE(utterances, -1, width)), 1, 0, frames);
-}
-
 static ThTensor run_stack(Module m, const Utterances *u, const Stack *stack, ThTensor x) {
     int64_t width = th_dim(x, -1), factor = stack->downsampling;
     x = stack->width < width ? th_slice(x, -1, 0, stack->width)
@@ -126,7 +120,8 @@ static ThTensor run_stack(Module m, const Utterances *u, const Stack *stack, ThT
     if (factor == 1)
         return run_layers(m, u, stack, x);
     ThTensor y = downsample(part(m, "downsample"), x, factor);
-    y = upsample(run_layers(part(m, "encoder"), u, stack, y), factor, u->frames);
+    y = run_layers(part(m, "encoder"), u, stack, y);
+    y = th_slice(th_repeat(y, 1, factor), 1, 0, u->frames);
     return bypass(part(m, "out_combiner"), x, y, TH_NONE);
 }
 

@@ -151,7 +151,8 @@ ThTensor whiten(Module m, ThTensor x, Whitening whitening) {
     if (m.regularizers == REGULARIZE_NOTHING)
         return x;
     ThTensor was_white =
-        is_random(m) ? th_memory(m.scope, "was_white", TH_I32, TH_SCALAR_SHAPE, TH_ZEROS) : TH_NONE;
+        is_random(m) ? th_training_buffer(m.scope, "was_white", TH_I32, TH_SCALAR_SHAPE, TH_ZEROS)
+                     : TH_NONE;
     if (th_present(was_white) && th_declaring(m.scope))
         th_update(was_white, 0, was_white);
     double limit =

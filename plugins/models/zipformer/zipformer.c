@@ -21,7 +21,7 @@ static const ThOption options[] = {
             "One for each stack: it runs at 50 frames a second divided by this",
             .range = "[1, 1024]"),
     TH_INTS(Zipformer, num_encoder_layers, "[2, 2, 3, 4, 3, 2]",
-            "Layers of each stack. In this list and the next, a single entry serves all stacks",
+            "Layers of each stack. In any such list, a single entry serves all stacks",
             .range = "[1, 1000]"),
     TH_INTS(Zipformer, encoder_dim, "[192, 256, 384, 512, 384, 256]", "Width of each stack",
             .range = "[2, 1e5]"),
@@ -218,28 +218,29 @@ static ThStatus start(void *self, const ThHost *host, ThError *error) {
 static void inputs(const void *self, ThInputList *list) {
     const Zipformer *z = self;
     ThShape features = TH_SHAPE(1, 100, z->feature_dim);
-    th_expect(list, (ThInput){.name = "features",
-                              .dtype = TH_F32,
-                              .example = features,
-                              .help = "[batch, frames, mel bins], as the speech dataset gives it"});
-    th_expect(list, (ThInput){.name = "feature_lens",
-                              .dtype = TH_I64,
-                              .example = TH_SHAPE(1),
-                              .help = "[batch], the frames before the padding"});
-    th_expect(list, (ThInput){.name = "tokens",
-                              .dtype = TH_I64,
-                              .example = TH_SHAPE(1, 8),
-                              .help = "[batch, tokens], padded with 0"});
-    th_expect(list, (ThInput){.name = "token_lens",
-                              .dtype = TH_I64,
-                              .example = TH_SHAPE(1),
-                              .help = "[batch], the tokens before the padding"});
+    th_declare_input(
+        list, (ThInput){.name = "features",
+                        .dtype = TH_F32,
+                        .example = features,
+                        .help = "[batch, frames, mel bins], as the speech dataset gives it"});
+    th_declare_input(list, (ThInput){.name = "feature_lens",
+                                     .dtype = TH_I64,
+                                     .example = TH_SHAPE(1),
+                                     .help = "[batch], the frames before the padding"});
+    th_declare_input(list, (ThInput){.name = "tokens",
+                                     .dtype = TH_I64,
+                                     .example = TH_SHAPE(1, 8),
+                                     .help = "[batch, tokens], padded with 0"});
+    th_declare_input(list, (ThInput){.name = "token_lens",
+                                     .dtype = TH_I64,
+                                     .example = TH_SHAPE(1),
+                                     .help = "[batch], the tokens before the padding"});
     if (z->use_cr_ctc)
-        th_expect(list, (ThInput){.name = "second_features",
-                                  .dtype = TH_F32,
-                                  .example = features,
-                                  .help = "the features with other masks",
-                                  .optional = true});
+        th_declare_input(list, (ThInput){.name = "second_features",
+                                         .dtype = TH_F32,
+                                         .example = features,
+                                         .help = "the features with other masks",
+                                         .optional = true});
 }
 
 TH_MODEL_PLUGIN("zipformer", Zipformer, options,

@@ -5,19 +5,6 @@
 
 #include "ops.h"
 
-/* x, with `before` and `after` further positions of `axis` that hold `value`. */
-static inline ThTensor th_pad(ThTensor x, int64_t axis, int64_t before, int64_t after,
-                              double value) {
-    ThShape front = th_shape(x), back = front;
-    if ((axis = th_axis(x, axis)) < 0)
-        return x;
-    front.dims[axis] = before;
-    back.dims[axis] = after;
-    ThTensor filler = th_like(x, value);
-    ThTensor parts[] = {th_broadcast(filler, front), x, th_broadcast(filler, back)};
-    return th_concat(axis, parts + !before, 1 + !!before + !!after);
-}
-
 /* [batch, count]: whether a position lies before the sequence's length. */
 static inline ThTensor th_before(ThTensor lengths, int64_t count) {
     return th_less(th_arange(th_scope_of(lengths), count), th_unsqueeze(lengths, 1));

@@ -21,7 +21,7 @@ typedef struct ThBackend {
 
     ThDtype real; /* what it computes in where a graph says TH_F32 */
 
-    /* Aligned to at least 64 bytes. */
+    /* Aligned to at least 64 bytes. The host releases all of it before `stop`. */
     ThStatus (*allocate)(void *self, int64_t bytes, void **memory, ThError *error);
     void (*release)(void *self, void *memory);
     /* Both are ordered with launches, and are done with the host's memory when they return. */
@@ -35,12 +35,15 @@ typedef struct ThBackend {
     ThStatus (*launch)(void *self, const void *kernel, const ThCall *call, ThError *error);
 
     /* The rest is optional. Whether it has a kernel for a fused op, judged from the types, shapes
-     * and attributes of the inputs alone. */
+     * and attributes of the inputs alone. A later host may ask about ops, activations and flags
+     * that this header lacks: decline them. */
     bool (*accepts)(const void *self, const ThCall *call);
+    /* Whether this machine has such a device, and if not, why. Needs no instance. */
+    ThStatus (*probe)(ThError *error);
+    /* A few words on the device, for the start of a run. */
+    const char *(*describe)(const void *self);
     /* What a plugin's own kernels must be queued on. */
     void *(*stream)(void *self);
-    /* A few words on the device, for the start of a run. Lives until `stop`. */
-    const char *(*describe)(const void *self);
 
     /* Set where the device's memory is not the host's: the bytes that `allocate` could still give,
      * and the communicator plugin that moves them between ranks. */
@@ -51,7 +54,7 @@ typedef struct ThBackend {
      * - Products, attention and convolution get all their floating-point inputs in that type and
      *   write it too, but for attention's log-sum-exp. They sum in float32, and the outputs of a
      *   TH_OP_MATMUL or of a weight's gradient may be TH_F32. A product with TH_FULL_PRECISION is
-     * TH_F32 throughout.
+     *   TH_F32 throughout.
      * - An activation, its gradient, RoPE and a concatenation write their first input's type. Their
      *   other inputs are of that type too, but for RoPE's angles.
      * - TH_OP_CAST goes from any of the three types to any other.
@@ -59,10 +62,6 @@ typedef struct ThBackend {
      *   `wide_inputs`. `accepts` is only ever asked about TH_F32.
      * If this is false, the host gives those values to the back end's own type with TH_OP_ROUND. */
     bool has_narrow_types;
-
-    /* Whether this machine has such a device, and if not, why. Needs no instance. */
-    ThStatus (*probe)(ThError *error);
-
     /* Without `has_narrow_types`: TH_OP_CAST still takes TH_BF16, and gives `real` or TH_BF16.
      * That is all it takes to hold frozen weights in that type. */
     bool widens_bfloat16;

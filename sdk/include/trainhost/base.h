@@ -1,11 +1,17 @@
 /* Versions, errors, element types and shapes: what every other header builds on.
  *
- * Rules of the whole ABI:
- * - A struct that starts with `size` only ever grows at its end and is passed by pointer. A field
- *   beyond `size`, or left zero, means "not offered". All other structs are fixed for good.
- * - Numbered constants are never reused or reordered.
- * - A pointer passed to a call is borrowed for that call, unless its comment says otherwise.
- * - Calls into a plugin come from one thread at a time, unless their comment says otherwise. */
+ * Rules of the whole ABI. Each holds unless a comment says otherwise.
+ * - Growth. A struct that starts with `size` is passed by pointer, and grows only past its old
+ *   size, never into its padding. A field beyond `size`, or left zero, means "not offered". Every
+ *   other struct that crosses the boundary is fixed for good, and so is every numbered constant.
+ * - Ownership. Whoever allocates frees. A pointer that is passed to a call is borrowed for that
+ *   call. One that a plugin returns or puts in its table stays its own, and must last until `stop`.
+ * - Threads. An instance gets one call at a time, on the thread that started it. The host's
+ *   functions are for the thread that was handed their handle, until that call returns.
+ * - Errors. A failure is a status, with `error` set. No exit, abort, longjmp or exception may cross
+ *   the boundary.
+ *
+ * The headers are C11. As C++20 they need the compound literals of GCC and Clang. */
 #ifndef TRAINHOST_BASE_H
 #define TRAINHOST_BASE_H
 

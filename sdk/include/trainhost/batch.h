@@ -65,4 +65,14 @@ static inline ThStatus th_batch_add_int(ThBatch *batch, const char *name, int64_
     return TH_OK;
 }
 
+/* A float64 scalar. */
+static inline ThStatus th_batch_add_number(ThBatch *batch, const char *name, double value,
+                                           ThError *error) {
+    double *data = (double *)th_batch_add(batch, name, TH_F64, TH_SCALAR_SHAPE, error);
+    if (!data)
+        return TH_FAILED;
+    *data = value;
+    return TH_OK;
+}
+
 #endif

@@ -19,7 +19,8 @@ typedef struct ThNode {
     const ThTensor *outputs; /* for `gradient` only */
 } ThNode;
 
-/* Its inputs are dense. */
+/* Its inputs are dense, and reals are never 16-bit. It gets no workspace, and may keep nothing. On
+ * a device with a stream it only queues its work there. */
 typedef ThStatus (*ThKernel)(const ThCall *call, ThError *error);
 
 /* Must live as long as the plugin: make it static. */

@@ -50,13 +50,14 @@ struct ThInspection {
 typedef struct ThDataset {
     TH_TABLE_HEAD;
 
+    /* This, `describe` and `locate` may be called from any thread, also while others read. */
     int64_t (*count)(const void *self);
     /* Many threads at once. Adds the sample's fields, without a batch axis. The result must depend
      * on the request alone. TH_BAD_INPUT marks this one sample as bad; TH_FAILED ends the run. */
     ThStatus (*read)(const void *self, const ThSampleRequest *request, ThBatch *sample,
                      ThError *error);
 
-    /* The rest is optional. */
+    /* The rest is optional. Without this, all samples are of one bucket and each its own origin. */
     void (*describe)(const void *self, int64_t index, ThSampleInfo *info);
     /* Many threads at once. What fills a field where samples differ in size; 0 by default. */
     double (*pad_value)(const void *self, const char *field);

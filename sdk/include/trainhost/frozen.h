@@ -10,8 +10,7 @@ struct ThFrozenSource {
     size_t size;
     const char *plugin;
     const char *folder; /* as for model.pretrained */
-    ThStrings
-        settings; /* as for --set, such as "predict.max_length=77"; NULL ones are passed over */
+    ThStrings settings; /* as for --set, such as "predict.beam=4"; NULL ones are passed over */
 };
 
 struct ThFrozen {
@@ -22,7 +21,7 @@ struct ThFrozen {
     void (*close)(ThFrozen *model);
 };
 
-/* On the thread that called the plugin. `*model` stays NULL on failure. */
+/* The caller closes the model, by `stop` at the latest. `*model` stays NULL on failure. */
 static inline ThStatus th_frozen_open(const ThHost *host, ThFrozenSource source, ThFrozen **model,
                                       ThError *error) {
     source.size = sizeof source;

@@ -207,8 +207,8 @@ static inline int64_t th_dim(ThTensor x, int64_t axis) {
     return 1;
 }
 
-/* Element `index`, in row-major order, of an input, constant, draw or buffer, so that shapes and
- * branches may depend on it. A computed tensor has no value yet. 0 after a mistake. */
+/* Element `index`, in row-major order, of an input, constant, draw or buffer, or of a view of one,
+ * so that shapes and branches may depend on it. Other tensors have none yet. 0 after a mistake. */
 static inline double th_value(ThTensor x, int64_t index) {
     return th_present(x) ? x.graph->api->value(x, index) : 0;
 }
@@ -227,16 +227,19 @@ static inline ThTensor th_optional_input(ThScope s, const char *name) {
 
 /* Constants are copied. Their values may differ on every pass without causing a new plan. */
 static inline ThTensor th_constant(ThScope s, ThDtype dtype, ThShape shape, const void *data) {
-    return s.graph->api->constant(s, &(ThArray){(void *)data, dtype, shape}, dtype);
+    ThArray array = {(void *)data, dtype, shape};
+    return s.graph->api->constant(s, &array, dtype);
 }
 
 /* A TH_F32 constant from doubles, rounded only if the back end computes in less. */
 static inline ThTensor th_reals(ThScope s, ThShape shape, const double *values) {
-    return s.graph->api->constant(s, &(ThArray){(void *)values, TH_F64, shape}, TH_F32);
+    ThArray array = {(void *)values, TH_F64, shape};
+    return s.graph->api->constant(s, &array, TH_F32);
 }
 
 static inline ThTensor th_scalar_as(ThScope s, ThDtype dtype, double value) {
-    return s.graph->api->constant(s, &(ThArray){&value, TH_F64, TH_SCALAR_SHAPE}, dtype);
+    ThArray array = {&value, TH_F64, TH_SCALAR_SHAPE};
+    return s.graph->api->constant(s, &array, dtype);
 }
 
 static inline ThTensor th_scalar(ThScope s, double value) {
@@ -273,8 +276,8 @@ static inline ThTensor th_buffer(ThScope s, const char *name, ThDtype dtype, ThS
 }
 
 /* A buffer that only training needs: checkpoints have it, and files of weights do not. */
-static inline ThTensor th_memory(ThScope s, const char *name, ThDtype dtype, ThShape shape,
-                                 ThInit init) {
+static inline ThTensor th_training_buffer(ThScope s, const char *name, ThDtype dtype, ThShape shape,
+                                          ThInit init) {
     ThVariable buffer = {sizeof buffer, TH_BUFFER, dtype, shape, init, TH_NOT_A_WEIGHT};
     return s.graph->api->variable(s, name, &buffer);
 }

@@ -1,4 +1,4 @@
-/* A JSON value, as ThHost.visit_json gives it. The functions here take NULL for a missing one. */
+/* A JSON value, as ThHost.visit_records gives it. These functions take NULL for a missing one. */
 #ifndef TRAINHOST_JSON_VALUE_H
 #define TRAINHOST_JSON_VALUE_H
 

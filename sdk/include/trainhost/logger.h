@@ -126,6 +126,7 @@ struct ThRunInfo {
     /* Tells the user why the logger waits, in place of the host's own warning that it is behind.
      * Only the first such warning is shown. */
     void (*explain_delay)(const ThRunInfo *run, const char *cause);
+    bool is_trial; /* `trainhost check-plugin`: the run is made up, and must reach no server */
 };
 
 typedef int32_t ThOutcome;

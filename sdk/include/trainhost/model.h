@@ -28,7 +28,8 @@ typedef struct ThFigure {
  * without a name by their order, so name any that may be absent. */
 static inline void th_loss_term(ThScope s, const char *name, ThTensor sum, double count,
                                 double weight) {
-    s.graph->api->figure(s, &(ThFigure){sizeof(ThFigure), name, sum, count, weight, true});
+    ThFigure term = {sizeof term, name, sum, count, weight, true};
+    s.graph->api->figure(s, &term);
 }
 
 /* Adds the mean of all the values to the loss. */
@@ -37,7 +38,8 @@ static inline void th_mean_loss(ThScope s, ThTensor values) {
 }
 
 static inline void th_metric(ThScope s, const char *name, ThTensor sum, double count) {
-    s.graph->api->figure(s, &(ThFigure){sizeof(ThFigure), name, sum, count, 0, false});
+    ThFigure metric = {sizeof metric, name, sum, count, 0, false};
+    s.graph->api->figure(s, &metric);
 }
 
 static inline void th_mean_metric(ThScope s, const char *name, ThTensor values) {
@@ -98,7 +100,7 @@ struct ThInputList {
     void (*add)(ThInputList *list, const ThInput *input);
 };
 
-static inline void th_expect(ThInputList *list, ThInput input) {
+static inline void th_declare_input(ThInputList *list, ThInput input) {
     input.size = sizeof input;
     list->add(list, &input);
 }
@@ -111,7 +113,7 @@ typedef struct ThModel {
     /* Records one micro-batch. It must depend on nothing but `self` and what the graph tells it. */
     void (*forward)(const void *self, ThScope s);
 
-    /* The rest is optional. Calls th_expect for each field that `forward` reads. */
+    /* The rest is optional. Calls th_declare_input for each field that `forward` reads. */
     void (*inputs)(const void *self, ThInputList *list);
     /* The model's own use. `options` is the struct of `predict_options`, filled from the config's
      * "predict" section. */

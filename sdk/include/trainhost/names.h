@@ -6,6 +6,7 @@
 #include <fnmatch.h>
 #include <utf8proc.h>
 
+#include "heap.h"
 #include "text.h"
 
 /* A new string with the accents joined to their letters, or apart. NULL without memory. What is not
@@ -15,7 +16,9 @@ static inline char *th_respell(const char *name, bool joins_accents) {
     utf8proc_ssize_t length =
         utf8proc_map((const utf8proc_uint8_t *)name, (utf8proc_ssize_t)strlen(name), &spelling,
                      joins_accents ? UTF8PROC_COMPOSE : UTF8PROC_DECOMPOSE);
-    return length >= 0 ? (char *)spelling : length == UTF8PROC_ERROR_NOMEM ? NULL : strdup(name);
+    if (length >= 0)
+        return (char *)spelling;
+    return length == UTF8PROC_ERROR_NOMEM ? NULL : th_text_format("%s", name);
 }
 
 enum { TH_OTHER_SPELLINGS = 2 };

@@ -36,8 +36,9 @@ enum {
     TH_OP_STOP_GRADIENT = 5, /* x */
     TH_OP_ACROSS_SHARDS = 6, /* x, summed over the ranks that share a parameter */
 
-    /* Primitives, which every back end has. First the elementwise ones, defined in scalar.h: their
-     * inputs arrive with the output's shape and, but for a cast or a condition, with one type. */
+    /* Primitives, which every back end has; no later version adds one. First the elementwise ones,
+     * defined in scalar.h: their inputs arrive with the output's shape and, but for a cast or a
+     * condition, with one type. */
     TH_OP_CAST = 16, /* to `dtype`; also the plain copy */
     TH_OP_NEG = 17,
     TH_OP_ABS = 18,
@@ -72,8 +73,8 @@ enum {
     TH_OP_MATMUL = 72, /* a [..., m, k], b [..., k, n], with the output's leading axes */
     TH_OP_CONCAT = 73, /* any number of parts; `axis` */
     TH_OP_GATHER = 74, /* x, index: x at `index` along `axis`; all other axes are alike */
-    TH_OP_SCATTER_ADD =
-        75,             /* x, index of x's shape: adds x, in order, to `count` zeros of `axis` */
+    /* x, index of x's shape: adds x, in order, to `count` zeros of `axis`. */
+    TH_OP_SCATTER_ADD = 75,
     TH_OP_ARGSORT = 76, /* x: int64, ascending and stable along the last axis, NaN last */
     TH_OP_RANDOM = 77,  /* key, int64 []; `shape`; TH_RANDOM_NORMAL. See random.h */
 
@@ -100,7 +101,8 @@ enum {
     /* weight, m, v, gradient, settings -> weight, m, v: see th_adamw. Elementwise but for
        `settings`. */
     TH_OP_ADAMW = 141,
-    /* These three take `window`. convolution.h works out their sizes. */
+    /* These three take `window`, and convolution.h works out their sizes. The second is also the
+     * transposed convolution, so whoever accepts one must accept the other two. */
     TH_OP_CONVOLUTION = 142,             /* x, weight, [bias]: see th_convolve */
     TH_OP_CONVOLUTION_INPUT_GRAD = 143,  /* dy, weight -> dx, of `shape` */
     TH_OP_CONVOLUTION_WEIGHT_GRAD = 144, /* x, dy -> dweight, of `shape` */

@@ -27,7 +27,13 @@ static inline ThTensor th_op(ThOpCode code, const ThTensor *inputs, int64_t coun
 }
 
 /* An array of tensors and its length, as two arguments. */
+#ifdef __cplusplus
+#include <initializer_list>
+#define TH_TENSORS(...)                                                                            \
+    std::initializer_list<ThTensor>{__VA_ARGS__}.begin(), TH_ARGUMENT_COUNT(__VA_ARGS__)
+#else
 #define TH_TENSORS(...) (ThTensor[]){__VA_ARGS__}, TH_ARGUMENT_COUNT(__VA_ARGS__)
+#endif
 #define TH_ARGUMENT_COUNT(...) TH_COUNT(((ThTensor[]){__VA_ARGS__}))
 
 static inline ThTensor th_unary(ThOpCode code, ThTensor x) {
@@ -211,6 +217,11 @@ static inline ThTensor th_relu(ThTensor x) {
     return th_select(th_less_equal(x, zero), zero, x);
 }
 
+static inline ThTensor th_leaky_relu(ThTensor x, double slope) {
+    ThTensor is_low = th_less_equal(x, th_like(x, 0));
+    return th_select(is_low, th_scale(x, slope), x);
+}
+
 static inline ThTensor th_activate(ThTensor x, ThActivation kind) {
     return th_op(TH_OP_ACTIVATION, &x, 1, (ThAttributes){.flags = kind});
 }
@@ -278,6 +289,35 @@ static inline ThTensor th_concat(int64_t axis, const ThTensor *parts, int64_t co
     return th_op(TH_OP_CONCAT, parts, count, (ThAttributes){.axis = axis});
 }
 
+/* x, with `before` and `after` further positions of `axis` that hold `value`. */
+static inline ThTensor th_pad(ThTensor x, int64_t axis, int64_t before, int64_t after,
+                              double value) {
+    ThShape front = th_shape(x), back = front;
+    if ((axis = th_axis(x, axis)) < 0)
+        return x;
+    if (!th_require(th_scope_of(x), before >= 0 && after >= 0,
+                    "padding cannot be negative; th_slice crops"))
+        return x;
+    front.dims[axis] = before;
+    back.dims[axis] = after;
+    ThTensor filler = th_like(x, value);
+    ThTensor parts[] = {th_broadcast(filler, front), x, th_broadcast(filler, back)};
+    return th_concat(axis, parts + !before, 1 + !!before + !!after);
+}
+
+/* Each position of `axis`, so many times in a row: PyTorch's repeat_interleave. */
+static inline ThTensor th_repeat(ThTensor x, int64_t axis, int64_t times) {
+    ThShape shape = th_shape(x);
+    if ((axis = th_axis(x, axis)) < 0)
+        return x;
+    ThShape copies = TH_SHAPE(th_shape_span(&shape, 0, axis), shape.dims[axis], 1,
+                              th_shape_span(&shape, axis + 1, shape.rank));
+    x = th_reshape(x, copies);
+    copies.dims[2] = times;
+    shape.dims[axis] *= times;
+    return th_reshape(th_broadcast(x, copies), shape);
+}
+
 /* x at `index` along `axis`. Both have the same rank and broadcast along the other axes. */
 static inline ThTensor th_gather(ThTensor x, int64_t axis, ThTensor index) {
     return th_op(TH_OP_GATHER, TH_TENSORS(x, index), (ThAttributes){.axis = axis});
@@ -336,6 +376,32 @@ static inline ThTensor th_convolve(ThTensor x, ThTensor weight, ThTensor bias, T
     return th_op(TH_OP_CONVOLUTION, TH_TENSORS(x, weight, bias), (ThAttributes){.window = window});
 }
 
+/* PyTorch's conv_transpose1d to 3d, with the channels last. The weight is [in, out / groups,
+ * taps...], and the window's `before` and `after` are cut off the result. `output_padding` has a
+ * size for each axis of space, or is TH_SCALAR_SHAPE for none. */
+static inline ThTensor th_convolve_transposed(ThTensor x, ThTensor weight, ThTensor bias,
+                                              ThWindow window, ThShape output_padding) {
+    ThShape shape = th_shape(x), filters = th_shape(weight);
+    int64_t space_axes = th_min_int(shape.rank - 2, TH_SPACE_AXES);
+    if (!th_present(x) ||
+        !th_require(th_scope_of(x), !output_padding.rank || output_padding.rank == space_axes,
+                    "transposed convolution: output padding needs a size for each axis of space"))
+        return x;
+    for (int64_t i = 0; i < space_axes; i++) {
+        int64_t stride = th_max_int(window.stride[i], 1), extra = output_padding.dims[i];
+        int64_t dilation = th_max_int(window.dilation[i], 1);
+        th_require(th_scope_of(x), extra >= 0 && extra < th_max_int(stride, dilation),
+                   "transposed convolution: output padding must be below the stride or dilation");
+        x = th_pad(x, 1 + i, 0, extra / stride, 0); /* the op itself adds less than a stride */
+        shape.dims[1 + i] = (shape.dims[1 + i] - 1) * stride + extra + 1 - window.before[i] -
+                            window.after[i] + (filters.dims[2 + i] - 1) * dilation;
+    }
+    shape.dims[th_max_int(shape.rank - 1, 0)] = filters.dims[1] * th_max_int(window.groups, 1);
+    x = th_op(TH_OP_CONVOLUTION_INPUT_GRAD, TH_TENSORS(x, weight),
+              (ThAttributes){.shape = shape, .window = window});
+    return th_present(bias) ? th_add(x, th_reshape(bias, TH_SHAPE(th_dim(x, -1)))) : x;
+}
+
 /* `scale` and `shift` are optional, and [width] or [groups, width]. The rows of x fall into that
  * many equal runs, or into those that start at `segments`, int32 [groups + 1] from 0 to the number
  * of rows. So one op is a plain layer norm, or one modulated for each sample of a packed batch. */
@@ -346,8 +412,9 @@ typedef struct ThNorm {
 } ThNorm;
 
 static inline ThTensor th_normalize(ThTensor x, ThNorm norm) {
-    return th_op(TH_OP_NORM, TH_TENSORS(x, norm.scale, norm.shift, norm.segments),
-                 (ThAttributes){.value = norm.epsilon, .flags = norm.rms ? TH_NORM_RMS : 0});
+    return th_op(
+        TH_OP_NORM, TH_TENSORS(x, norm.scale, norm.shift, norm.segments),
+        (ThAttributes){.value = norm.epsilon, .flags = norm.rms ? (uint32_t)TH_NORM_RMS : 0});
 }
 
 /* residual + gate * x, with `gate` and `segments` as in ThNorm. `residual` is optional. */

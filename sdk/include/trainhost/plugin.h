@@ -78,71 +78,73 @@ struct ThHost {
     int64_t threads;    /* how many the user allows for computing */
     uint64_t seed;      /* the run's */
     const char *output; /* the run's folder, or NULL. It need not exist before a logger's `open` */
-
-    /* Any thread. */
-    void (*message)(const ThHost *host, ThLevel level, const char *text);
-    /* Any thread. Adds every tensor of a tensor file to `batch`. */
-    ThStatus (*read_tensors)(const ThHost *host, const char *path, ThBatch *batch, ThError *error);
-    /* Facts, such as "classes", go from a dataset's `start` to the model's and are stored with the
-     * weights. The host adds one for each field of the first batch: "field.video" might be
-     * "uint8 [8,5,32,32,3]". `fact` gives NULL for an unknown one; its text lives until it is set
-     * again. */
-    ThStatus (*set_fact)(const ThHost *host, const char *name, const char *text, ThError *error);
-    const char *(*fact)(const ThHost *host, const char *name);
-    /* An optional table named "owner.name/revision", or NULL. */
-    const void *(*extension)(const ThHost *host, const char *name);
     /* This process among those of the job, and among those of this machine. A back end picks its
      * device by `local_rank`. Other plugins should give the same results whatever these are. */
     int64_t rank, rank_count, local_rank, local_rank_count;
-    /* Any thread. Visits the files in a folder and below it, through links, in the order of their
-     * names' bytes. Names that start with a dot are passed over. */
-    ThStatus (*walk_folder)(const ThHost *host, const char *path, ThFileVisitor visit,
-                            void *context, ThError *error);
-    /* Any thread. Reads UTF-8, UTF-16 with a byte-order mark, or Windows-1252, and gives UTF-8
-     * with "\n" line ends and no mark. The caller may change the text, and hands it back. */
-    ThStatus (*read_text)(const ThHost *host, const char *path, int64_t most_bytes, char **text,
-                          ThError *error);
-    void (*free_text)(const ThHost *host, char *text);
-    /* Any thread. Reads one file with another dataset plugin, such as "images": adds the fields of
-     * its first sample, without augmentation. `options` is a JSON object, or NULL. */
-    ThStatus (*read_sample)(const ThHost *host, const char *dataset, const char *path,
-                            const char *options, ThBatch *sample, ThError *error);
-    /* Any thread. Visits a tensor file's tensors, then its numbers and strings, each in the file's
-     * order and until the first failure. It reads no data, so the file may exceed the memory. */
-    ThStatus (*list_tensors)(const ThHost *host, const char *path, ThStoredVisitor visit,
-                             void *context, ThError *error);
-    /* Any thread. Visits the files of an uncompressed tar in the order of their names' bytes, with
-     * no leading "./". Links within it are followed. Hidden names are passed over, and a truncated
-     * tar gives what is whole in it, with a warning. A failure's message leaves out the tar's name.
-     */
-    ThStatus (*walk_tar)(const ThHost *host, const char *path, ThMemberVisitor visit, void *context,
-                         ThError *error);
     ThPurpose purpose; /* of the dataset whose `start` is running */
-    /* Any thread. Fills `to` with one tensor of a tensor file, named as by `list_tensors` and
-     * converted to the array's type. Both must have the same number of elements. */
-    ThStatus (*read_tensor)(const ThHost *host, const char *path, const char *name,
-                            const ThArray *to, ThError *error);
+
+    /* ---- On the thread of `start` ---- */
+
+    /* Facts, such as "classes", go from a dataset's `start` to the model's and are stored with the
+     * weights. The host adds one for each field of the first batch: "field.video" might be
+     * "uint8 [8,5,32,32,3]". `fact` gives NULL for an unknown one; the host owns its text, which
+     * lives until it is set again. */
+    ThStatus (*set_fact)(const ThHost *host, const char *name, const char *text, ThError *error);
+    const char *(*fact)(const ThHost *host, const char *name);
+    /* NULL except in `trainhost data --check`: see th_note_omission. */
+    void (*note_omission)(const ThHost *host, ThOmission kind, const char *cause);
     /* See frozen.h. */
     ThStatus (*open_frozen)(const ThHost *host, const ThFrozenSource *source, ThFrozen **model,
                             ThError *error);
-    /* Any thread. Parses a line of JSON Lines, several times faster than Jansson does, and visits
-     * its value. A key that stands twice is an error. */
-    ThStatus (*visit_json)(const ThHost *host, const char *text, ThJsonVisitor visit, void *context,
-                           ThError *error);
-    /* Any thread. Gives up the memory of a long text from `read_text` as far as `cursor`; that part
-     * must not be read again. `*kept` starts at the text, and is moved on. */
-    void (*shed_text)(const ThHost *host, char **kept, const char *cursor);
-    /* Any thread. As `read_text`, for a member of a tar of up to 1 MiB. */
+
+    /* ---- On any thread. Visitors run on the caller's, and borrow what they are shown ---- */
+
+    void (*message)(const ThHost *host, ThLevel level, const char *text);
+    /* An optional table named "owner.name/revision", or NULL. It lives as long as the host. */
+    const void *(*extension)(const ThHost *host, const char *name);
+
+    /* Visits the files in a folder and below it, through links, in the order of their names' bytes.
+     * Names that start with a dot are passed over. */
+    ThStatus (*walk_folder)(const ThHost *host, const char *path, ThFileVisitor visit,
+                            void *context, ThError *error);
+    /* The same for an uncompressed tar; names have no leading "./". A truncated tar gives what is
+     * whole in it, with a warning. A failure's message leaves out the tar's name. */
+    ThStatus (*walk_tar)(const ThHost *host, const char *path, ThMemberVisitor visit, void *context,
+                         ThError *error);
+
+    /* Reads UTF-8, UTF-16 with a byte-order mark, or Windows-1252, and gives UTF-8 with "\n" line
+     * ends and no mark. The caller may change the text, and hands it back to `free_text`. */
+    ThStatus (*read_text)(const ThHost *host, const char *path, int64_t most_bytes, char **text,
+                          ThError *error);
+    /* The same, for a member of a tar of up to 1 MiB. */
     ThStatus (*read_member_text)(const ThHost *host, const ThLocation *member, char **text,
                                  ThError *error);
-    /* Any thread. Visits the objects of JSON Lines as people write them: they may span lines or
-     * stand in one array, among comment lines and with trailing commas. Python's NaN comes as an
-     * empty object. It uses up the text. Set `line` to the number of the text's first; during a
-     * visit, and after a failure, it is that of the object's first. */
+    /* Also takes NULL. */
+    void (*free_text)(const ThHost *host, char *text);
+    /* Gives up the memory of such a text as far as `cursor`; that part must not be read again.
+     * `*kept` starts at the text, and is moved on. */
+    void (*shed_text)(const ThHost *host, char **kept, const char *cursor);
+    /* Visits the objects of JSON Lines as people write them: they may span lines or stand in one
+     * array, among comment lines and with trailing commas. Python's NaN comes as an empty object,
+     * and a key that stands twice is an error. The text is used up. Set `line` to the number of its
+     * first; during a visit, and after a failure, it is that of the object's first. */
     ThStatus (*visit_records)(const ThHost *host, char *text, int64_t *line, ThJsonVisitor visit,
                               void *context, ThError *error);
-    /* NULL except in `trainhost data --check`: see th_note_omission. */
-    void (*note_omission)(const ThHost *host, ThOmission kind, const char *cause);
+
+    /* Visits a tensor file's tensors, then its numbers and strings, each in the file's order and
+     * until the first failure. It reads no data, so the file may exceed the memory. */
+    ThStatus (*list_tensors)(const ThHost *host, const char *path, ThStoredVisitor visit,
+                             void *context, ThError *error);
+    /* Fills the caller's array with one of them, converted to the array's type. Both must have the
+     * same number of elements. */
+    ThStatus (*read_tensor)(const ThHost *host, const char *path, const char *name,
+                            const ThArray *to, ThError *error);
+    /* Adds all of them to `batch`. */
+    ThStatus (*read_tensors)(const ThHost *host, const char *path, ThBatch *batch, ThError *error);
+    /* Reads one file with another dataset plugin, such as "images": adds the fields of its first
+     * sample, without augmentation. `options` is a JSON object, or NULL. */
+    ThStatus (*read_sample)(const ThHost *host, const char *dataset, const char *path,
+                            const char *options, ThBatch *sample, ThError *error);
 };
 
 TH_PRINTF(3, 4)
@@ -156,8 +158,7 @@ static inline void th_message(const ThHost *host, ThLevel level, const char *for
 }
 
 /* For a dataset's `start`: names a file that gives no sample, with the cause. True if the data is
- * only being checked. The host has then told the user, and `start` should go on to the next file.
- */
+ * only being checked: the host has then told the user, and `start` should go on. */
 TH_PRINTF(3, 4)
 static inline bool th_note_omission(const ThHost *host, ThOmission kind, const char *format, ...) {
     if (!host->note_omission)

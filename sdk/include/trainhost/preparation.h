@@ -14,14 +14,13 @@ struct ThPreparation {
     const char *recipe;
 
     /* Ends the sample before, and reads one as validation would, without a batch axis. `sample`
-     * comes out NULL when none is left, and the model must go on until then. */
+     * lasts until the next call, and is NULL when none is left; the model must go on until then. */
     ThStatus (*next)(ThPreparation *job, ThError *error);
     const ThBatch *sample;
     uint64_t key; /* for its random choices */
 
     /* The model fills this, and each of the next two empties it into a PyTorch file: a dictionary,
-     * or the tensor itself if its name is "". Reals are stored as bf16 if that is train.precision.
-     */
+     * or the tensor itself if its name is "". Under bf16, reals are stored in that type. */
     ThBatch *tensors;
     /* The sample's line gets the file's path under `key`. */
     ThStatus (*store)(ThPreparation *job, const char *key, const char *folder, ThError *error);

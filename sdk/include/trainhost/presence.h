@@ -38,13 +38,14 @@ static inline uint64_t *th_folder_slot(const ThFolder *folder, uint64_t hash) {
 
 /* What it misses, for any reason, is asked for singly. */
 static inline void th_folder_read(ThFolder *folder, const char *path) {
+    const unsigned char regular_file = 8; /* DT_REG, which strict C hides */
     DIR *stream = opendir(path);
     if (!stream)
         return;
     uint64_t *found = NULL;
     int64_t count = 0, capacity = 0;
     for (const struct dirent *item; (item = readdir(stream));)
-        if (item->d_type == DT_REG && th_grow(&found, count, &capacity, sizeof *found))
+        if (item->d_type == regular_file && th_grow(&found, count, &capacity, sizeof *found))
             found[count++] = th_text_hash(item->d_name);
     closedir(stream);
     folder->slot_count = (uint64_t)(count + count / 2 + 1);

@@ -57,13 +57,13 @@ static inline ThStatus th_fetch(ThSession *session, const char *name, ThArray *a
     return session->fetch(session, name, array, error);
 }
 
-/* A field of the batch that recordings now see, as it is on the host; NULL if it has none. */
+/* A field of the batch that recordings now see, as it is on the host; NULL if it has none. Valid
+ * until that batch is changed or replaced. */
 static inline const ThArray *th_batch_field(ThSession *session, const char *name) {
     return th_batch_find(session->batch(session), name);
 }
 
-/* An empty batch to fill, for the recordings that begin later. Never between th_begin and th_run.
- */
+/* An empty batch to fill, for the recordings that begin later. Not between th_begin and th_run. */
 static inline ThBatch *th_new_batch(ThSession *session) {
     return session->new_batch(session);
 }
@@ -151,7 +151,7 @@ static inline ThName th_sample_file_name(int64_t number, const char *input, cons
 }
 
 /* A fact as the open dataset tells it, or with none open the host; else NULL. The host's facts stay
- * those of the weights. */
+ * those of the weights. Valid until the next th_open_samples. */
 static inline const char *th_sample_fact(ThSession *session, const char *name) {
     return session->sample_fact(session, name);
 }

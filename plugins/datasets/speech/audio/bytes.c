@@ -66,8 +66,12 @@ static int spawn_shell(const AudioSource *source, int output, pid_t *child) {
 
 static ThStatus run_command(Bytes *bytes, const AudioSource *source, ThError *error) {
     int output = memfd_create("audio", MFD_CLOEXEC), ending = 0;
-    if (output < 0 || !(bytes->file = fdopen(output, "rb")))
-        return th_fail(error, "cannot hold its output: %s", strerror(errno));
+    if (output < 0 || !(bytes->file = fdopen(output, "rb"))) {
+        int cause = errno;
+        if (output >= 0)
+            close(output);
+        return th_fail(error, "cannot hold its output: %s", strerror(cause));
+    }
     pid_t child;
     int failure = spawn_shell(source, output, &child);
     if (failure)

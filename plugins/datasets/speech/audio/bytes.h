@@ -20,8 +20,7 @@ void bytes_close(Bytes *bytes);
 /* FFmpeg's name for their format, if it is one of the commonest; else NULL. */
 const char *bytes_format(const Bytes *bytes);
 bool bytes_are_big_endian_wav(const Bytes *bytes);
-/* How the header of a WAV file differs from its length; NULL if it does not, or for another file.
- */
+/* How a WAV file's header differs from its length; NULL if it does not, or for another file. */
 const char *bytes_wav_flaw(const Bytes *bytes);
 
 #endif

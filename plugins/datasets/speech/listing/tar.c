@@ -26,10 +26,13 @@ static ThStatus take_text(void *context, const ThJson *object, ThError *error) {
 }
 
 /* A .txt takes the place of this, as it comes later in the walk. */
-static ThStatus note_json(Tar *tar, const char *name, const char *content, ThError *error) {
+static ThStatus note_json(Tar *tar, const char *name, char *content, ThError *error) {
     const ThHost *host = tar->corpus->host;
-    return th_within(name, host->visit_json(host, content, take_text, &(Notes){tar, name}, error),
-                     error);
+    if (content[strspn(content, " \t\n")] == '[') /* such as the timings of words */
+        return TH_OK;
+    Notes notes = {tar, name};
+    return th_within(
+        name, host->visit_records(host, content, &(int64_t){1}, take_text, &notes, error), error);
 }
 
 static ThStatus add_member(void *context, const ThLocation *member, ThError *error) {
@@ -44,7 +47,8 @@ static ThStatus add_member(void *context, const ThLocation *member, ThError *err
     const ThHost *host = tar->corpus->host;
     char *content;
     TH_TRY(host->read_member_text(host, member, &content, error));
-    ThStatus status = (is_json ? note_json : note_text)(tar, name, th_trim(content), error);
+    ThStatus status = is_json ? note_json(tar, name, content, error)
+                              : note_text(tar, name, th_trim(content), error);
     host->free_text(host, content);
     return status;
 }

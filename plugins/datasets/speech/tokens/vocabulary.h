@@ -37,10 +37,9 @@ typedef struct Vocabulary {
     int32_t model_shift; /* 1 if a blank was put before the model's pieces */
 } Vocabulary;
 
-void vocabulary_free(Vocabulary *vocabulary);
-
 /* ---- vocabulary.c ---- */
 
+void vocabulary_free(Vocabulary *vocabulary);
 ThStatus vocabulary_add(Vocabulary *vocabulary, const char *symbol, double score, ThError *error);
 /* The id of the first `length` bytes; NO_TOKEN if there is none. */
 int32_t vocabulary_find(const Vocabulary *vocabulary, const char *text, size_t length);

@@ -41,8 +41,7 @@ ThStatus reader_decode(Reader *reader, int64_t number, ThError *error) {
     reader->number = number;
     bool has_ended;
     TH_TRY(decode_up_to(reader, stamp, &has_ended, error));
-    /* After a key frame that others reach across, a decoder may hold back the video's last frames.
-     */
+    /* After a key frame that others reach across, a decoder may hold back the last frames. */
     for (bool retries = has_ended && key > 0; retries || started_too_late(reader, stamp);
          retries = false) {
         TH_TRY(start_at(reader, reader->key - 1, error));

@@ -2,8 +2,9 @@
 #ifndef VIDEO_STILL_H
 #define VIDEO_STILL_H
 
-#include "../picture.h"
 #include <trainhost/location.h>
+
+#include "../picture.h"
 
 /* Upright, at the size that the cover asks for. The caller frees the picture. */
 ThStatus still_decode(const ThLocation *location, Cover cover, Picture **picture, ThError *error);

@@ -2,7 +2,8 @@
 #include <unistd.h>
 #include <zlib.h>
 
-#include "../text.h"
+#include <trainhost/text.h>
+
 #include "listing.h"
 
 #define MOST_IDX_BYTES ((int64_t)8 << 30)

@@ -1,5 +1,6 @@
 /* One object a line: {"video": PATH, "text": CAPTION, "label": LABEL, "frames": [NUMBERS]}. */
-#include "../text.h"
+#include <trainhost/text.h>
+
 #include "manifest.h"
 
 enum { REMEMBERED_KEYS = 16, REMEMBERED_BYTES = 32 };

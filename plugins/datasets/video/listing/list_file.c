@@ -1,5 +1,6 @@
 /* Lists and tables: `path`, `path label`, or cells parted by tabs, commas, semicolons or bars. */
-#include "../text.h"
+#include <trainhost/text.h>
+
 #include "manifest.h"
 
 #define MOST_CELLS 256

@@ -1,8 +1,8 @@
 #include "listing.h"
 
 #include <trainhost/names.h>
+#include <trainhost/text.h>
 
-#include "../text.h"
 #include "manifest.h"
 
 void *listing_keep(Listing *listing, void *block) {

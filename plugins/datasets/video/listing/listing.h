@@ -2,10 +2,11 @@
 #ifndef VIDEO_LISTING_H
 #define VIDEO_LISTING_H
 
-#include "../picture.h"
-#include "medium.h"
 #include <trainhost/location.h>
 #include <trainhost/pool.h>
+
+#include "../picture.h"
+#include "medium.h"
 
 #define NO_LABEL (-1)
 #define MOST_CAPTION_BYTES (1 << 20)

@@ -4,8 +4,7 @@
 #include <strings.h>
 
 #include <trainhost/names.h>
-
-#include "../text.h"
+#include <trainhost/text.h>
 
 #define MOST_MANIFEST_BYTES ((int64_t)4 << 30)
 #define MOST_MISSING_NAMED 5

@@ -1,6 +1,7 @@
 /* WebDataset archives: a.mp4 with a.txt and a.cls, in any order. Only the headers and those small
  * members are read here; a sample is later decoded where it lies. */
-#include "../text.h"
+#include <trainhost/text.h>
+
 #include "listing.h"
 
 enum { MOST_NAME_BYTES = 4096, MOST_SKIPS_NAMED = 5 };

@@ -202,9 +202,9 @@ static void encode(const void *self, ThScope root, ThTensor ids, ThTensor paddin
     th_output(root, "last_hidden_state", x);
     th_output(root, "pooler_output", pooled);
     if (clip->has_projection)
-        th_output(
-            root, "text_embeds",
-            linear_without_bias(th_scope(root, "text_projection"), pooled, clip->projection_dim));
+        th_output(root, "text_embeds",
+                  th_linear_without_bias(th_scope(root, "text_projection"), pooled,
+                                         clip->projection_dim));
 }
 
 static void forward(const void *self, ThScope s) {

@@ -12,8 +12,7 @@ typedef struct Field {
 
 /* Takes the first field off. False, with nothing taken, at the end or if it is damaged. */
 bool protobuf_next(Span *message, Field *field);
-/* The last field with that tag; zero and empty if there is none. False if the message is damaged.
- */
+/* The last field with that tag; zero and empty if none. False if the message is damaged. */
 bool protobuf_find(Span message, uint64_t tag, Field *found);
 
 #endif

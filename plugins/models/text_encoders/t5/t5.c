@@ -82,22 +82,22 @@ static ThTensor attention(const T5 *t5, ThScope s, ThTensor x, ThTensor bias) {
     ThTensor qkv[3];
     for (int i = 0; i < 3; i++) {
         ThScope layer = th_scope(s, (const char *[]){"q", "k", "v"}[i]);
-        qkv[i] = th_replace_axis(linear_without_bias(layer, x, t5->num_heads * t5->d_kv), -1,
+        qkv[i] = th_replace_axis(th_linear_without_bias(layer, x, t5->num_heads * t5->d_kv), -1,
                                  TH_SHAPE(t5->num_heads, t5->d_kv));
     }
     ThTensor mixed = th_scaled_attention(qkv[0], qkv[1], qkv[2], (ThMask){.bias = bias}, 1);
-    return linear_without_bias(th_scope(s, "o"), th_flatten(mixed, 2), t5->d_model);
+    return th_linear_without_bias(th_scope(s, "o"), th_flatten(mixed, 2), t5->d_model);
 }
 
 static ThTensor feed_forward(const T5 *t5, ThScope s, ThTensor x) {
     bool is_gated = t5->feed_forward_proj == GATED_GELU;
-    ThTensor h = linear_without_bias(th_scope(s, is_gated ? "wi_0" : "wi"), x, t5->d_ff);
+    ThTensor h = th_linear_without_bias(th_scope(s, is_gated ? "wi_0" : "wi"), x, t5->d_ff);
     h = t5->dense_act_fn == ACTIVATION_RELU   ? th_relu(h)
         : t5->dense_act_fn == ACTIVATION_GELU ? th_gelu(h)
                                               : th_gelu_tanh(h);
     if (is_gated)
-        h = th_mul(h, linear_without_bias(th_scope(s, "wi_1"), x, t5->d_ff));
-    return linear_without_bias(th_scope(s, "wo"), h, t5->d_model);
+        h = th_mul(h, th_linear_without_bias(th_scope(s, "wi_1"), x, t5->d_ff));
+    return th_linear_without_bias(th_scope(s, "wo"), h, t5->d_model);
 }
 
 static void encode(const void *self, ThScope s, ThTensor ids, ThTensor mask) {
