@@ -58,11 +58,12 @@ ThStatus argument_number(const Arguments *arguments, const char *flag, int64_t l
 /* Applies --threads, --set and --plugin to the host's config, and checks its top level. */
 ThStatus command_configure(Host *host, const Arguments *arguments, ThError *error);
 
-#define WEIGHTS_FLAGS                                                                              \
-    {"--weights", "PATH", "A tensor file, a checkpoint or a run's folder; else the config's"},     \
-        {"--use", "NAME", "Which weights of a folder: model, or an averager such as ema"}, {       \
-        "--key", "KEY", "Where in a file the weights are, if that is not plain"                    \
-    }
+/* clang-format off */
+#define WEIGHTS_FLAGS \
+    {"--weights", "PATH", "A tensor file, a checkpoint or a run's folder; else the config's"}, \
+    {"--use", "NAME", "Which weights of a folder: model, or an averager such as ema"}, \
+    {"--key", "KEY", "Where in a file the weights are, if that is not plain"}
+/* clang-format on */
 
 /* Opens the weights that WEIGHTS_FLAGS name, and gives the host their facts. Call tensor_file_close
  * whatever the result. */
@@ -70,7 +71,8 @@ ThStatus command_open_weights(TensorFile *file, Host *host, const Arguments *arg
                               ThError *error);
 
 extern const Command train_command, plan_command, eval_command, grad_command, predict_command,
-    prepare_command, data_command, inspect_command, report_command, sync_command, plugins_command;
+    prepare_command, data_command, inspect_command, report_command, sync_command, plugins_command,
+    new_command, check_plugin_command;
 extern const Command weights_list_command, weights_convert_command, weights_export_command,
     weights_average_command;
 extern const Command schema_command, manual_command, complete_command;

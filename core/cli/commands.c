@@ -3,14 +3,24 @@
 #include "support/names.h"
 
 static const Command *const listed[] = {
-    &train_command,          &plan_command,
-    &eval_command,           &predict_command,
-    &grad_command,           &data_command,
-    &prepare_command,        &inspect_command,
-    &report_command,         &sync_command,
-    &weights_list_command,   &weights_convert_command,
-    &weights_export_command, &weights_average_command,
-    &plugins_command,        &schema_command,
+    &train_command,
+    &plan_command,
+    &eval_command,
+    &predict_command,
+    &grad_command,
+    &data_command,
+    &prepare_command,
+    &inspect_command,
+    &report_command,
+    &sync_command,
+    &weights_list_command,
+    &weights_convert_command,
+    &weights_export_command,
+    &weights_average_command,
+    &plugins_command,
+    &schema_command,
+    &new_command,
+    &check_plugin_command,
 };
 /* For the build and for shells to call. */
 static const Command *const unlisted[] = {&manual_command, &complete_command};

@@ -19,14 +19,8 @@ static ThStatus keep_activations(void *context, Graph *graph, ThError *error) {
     Store *store = context;
     for (int64_t i = 0; i < graph->traces.count; i++) {
         ThNamedTensor trace = graph->traces.items[i];
-        Path name = path_format("out.%s", trace.name);
-        if (store_find(store, name.text))
-            continue;
-        Variable *variable =
-            store_declare(store, name.text, th_dtype(trace.tensor), th_shape(trace.tensor));
-        if (!variable)
+        if (!graph_keep_first(store, path_format("out.%s", trace.name).text, trace.tensor))
             return th_out_of_memory(error);
-        graph_write(variable, trace.tensor);
     }
     return store_allocate(store, error);
 }
@@ -111,6 +105,9 @@ static ThStatus compute(GradientJob *job, Host *host, const Arguments *arguments
     TH_TRY(settings_read(host, &settings, error));
     if (weights)
         TH_TRY(start_from(weights, &settings, error));
+    if (paths_are_one(out, batch) || paths_are_one(out, expect) ||
+        paths_are_one(out, settings.init))
+        return th_refuse(error, "--out would replace the input %s; choose another name", out);
     if (out)
         TH_TRY(folder_check_writable(path_folder(out).text, error));
     TH_TRY(tensor_file_read_all(batch, &job->batch.handle, error));

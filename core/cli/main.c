@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "history/feeds.h"
 #include "parallel/team.h"
+#include "plugins/crashes.h"
 #include "ranks/launcher.h"
 #include "ranks/tether.h"
 #include "support/message.h"
@@ -79,16 +80,22 @@ static ThStatus run(int count, char **words, ThError *error) {
     return run_command(command, count, words, named, error);
 }
 
+/* A launcher prints it itself, after all that the other ranks have to say. */
+static void report_crash(int signal, const char *text) {
+    message_last_words(text, !tether_report_crash(128 + signal, text));
+}
+
 int main(int count, char **words) {
     if (count < 2) {
         print_overview(stderr);
         return TH_BAD_INPUT;
     }
+    crashes_catch(report_crash);
     ThError error = {"a plugin failed without giving a reason"};
     ThStatus status = tether_tie(&error);
     if (status == TH_OK)
         status = run(count - 1, words + 1, &error);
-    if (status == TH_OK && fflush(stdout) != 0)
+    if (status == TH_OK && (fflush(stdout) != 0 || ferror(stdout)))
         status = th_fail(&error, "cannot write to standard output");
     if (status != TH_OK)
         message_error(&error);

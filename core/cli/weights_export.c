@@ -1,5 +1,6 @@
 /* weights export: a model's weights in the layout that another program loads. */
 #include "cli/weights.h"
+#include "history/history.h"
 #include "lora/assembly.h"
 #include "lora/peft.h"
 #include "plugins/pretrained.h"
@@ -55,6 +56,11 @@ static const char *name_in_folder(const Export *job) {
                                        : "model.safetensors";
 }
 
+static bool holds_run(const char *folder) {
+    return path_exists(path_format("%s/" HISTORY_NAME, folder).text) ||
+           path_exists(path_format("%s/metrics.csv", folder).text);
+}
+
 /* Libraries load a folder, so that is what a name without a known ending means for them. */
 static ThStatus read_destination(Export *job, const Arguments *arguments, ThError *error) {
     const char *out = arguments->inputs.items[1];
@@ -64,7 +70,7 @@ static ThStatus read_destination(Export *job, const Arguments *arguments, ThErro
         return th_refuse(error, "--format peft writes a folder; name one in place of %s", out);
     job->path =
         job->is_folder ? path_format("%s/%s", out, name_in_folder(job)) : path_format("%s", out);
-    if (job->is_folder && path_exists(path_format("%s/metrics.csv", out).text))
+    if (job->is_folder && holds_run(out))
         return th_refuse(error, "%s is a run's folder; export to a new one", out);
     TH_TRY(destination_read(&job->to, job->path.text, arguments, error));
     TH_TRY(read_sharding(job, arguments, error));

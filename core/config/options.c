@@ -31,16 +31,20 @@ typedef struct AnyList {
 } AnyList;
 _Static_assert(sizeof(char *) == 8 && sizeof(double) == 8, "trainhost needs a 64-bit machine");
 
+size_t option_size(const ThOption *option) {
+    return option->type == TH_OPTION_BOOL ? 1 : option_is_list(option) ? sizeof(AnyList) : 8;
+}
+
 ThStatus options_check_table(const ThOptionTable *table, ThError *error) {
     for (int64_t i = 0; i < table->count; i++) {
         ThOption option = option_at(table, i);
-        size_t size = option.type == TH_OPTION_BOOL ? 1
-                      : option_is_list(&option)     ? sizeof(AnyList)
-                                                    : 8;
         if (option.name && (option.type < TH_OPTION_BOOL || option.type > TH_OPTION_FLAGS ||
-                            option.offset + size > table->struct_size ||
+                            option.offset + option_size(&option) > table->struct_size ||
                             (option.type == TH_OPTION_CHOICE && !option.range)))
-            return th_refuse(error, "its option \"%s\" is not declared properly", option.name);
+            return th_refuse(error,
+                             "its option \"%s\" is not declared properly; check its field's type, "
+                             "and the range of a choice",
+                             option.name);
     }
     return TH_OK;
 }

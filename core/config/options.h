@@ -20,6 +20,8 @@ ThOption option_at(const ThOptionTable *table, int64_t index);
 bool option_is_list(const ThOption *option);
 /* Its own type, or that of its items; but TH_OPTION_FLAGS for theirs. */
 ThOptionType option_item_type(const ThOption *option);
+/* Of its field. */
+size_t option_size(const ThOption *option);
 /* Whether the table can be trusted to fill its struct. */
 ThStatus options_check_table(const ThOptionTable *table, ThError *error);
 

@@ -16,10 +16,15 @@ static ThStatus find_plugin(Host *host, ThKind kind, Section section, const char
                      error);
 }
 
+const char *const *host_keys_of(ThKind kind) {
+    static const char *const of_model[] = {"plugin", PRETRAINED_KEY, NULL};
+    static const char *const of_optimizer[] = {"plugin", "groups", "layer_decay", NULL};
+    static const char *const of_others[] = {"plugin", NULL};
+    return kind == TH_KIND_MODEL ? of_model : kind == TH_KIND_OPTIMIZER ? of_optimizer : of_others;
+}
+
 ThStatus instance_configure(Instance *instance, Host *host, ThKind kind, Section section,
                             const char *fallback, ThError *error) {
-    static const char *const name_only[] = {"plugin", NULL};
-    static const char *const of_model[] = {"plugin", PRETRAINED_KEY, NULL};
     *instance = (Instance){0};
     TH_TRY(find_plugin(host, kind, section, fallback, &instance->plugin, error));
     const Plugin *plugin = instance->plugin;
@@ -27,7 +32,7 @@ ThStatus instance_configure(Instance *instance, Host *host, ThKind kind, Section
         json_object_set_new(section.json, "plugin", json_string(plugin->name)) != 0)
         return th_out_of_memory(error);
     if (!section.other_keys)
-        section.other_keys = kind == TH_KIND_MODEL ? of_model : name_only;
+        section.other_keys = host_keys_of(kind);
     return options_read(section, &plugin->options, instance->self, &instance->pool, error);
 }
 
@@ -62,8 +67,12 @@ ThStatus instance_start_named(Instance *instance, Host *host, ThKind kind, const
 }
 
 void instance_stop(Instance *instance) {
-    if (instance->is_started && instance->plugin->head.stop)
+    if (instance->is_started && instance->plugin->head.stop) {
+        /* A closing free() is compiled as a jump, which takes the plugin off the stack. */
+        const Suspect *employer = suspect_employ(instance->plugin->suspect);
         instance->plugin->head.stop(instance->self);
+        suspect_employ(employer);
+    }
     pool_free(&instance->pool);
     *instance = (Instance){0};
 }

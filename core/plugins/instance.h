@@ -12,6 +12,9 @@ typedef struct Instance {
     Pool pool;
 } Instance;
 
+/* The keys that the host reads itself in the section of such a plugin. They end with NULL. */
+const char *const *host_keys_of(ThKind kind);
+
 /* Starts the plugin that the section's "plugin" key names, else `fallback` if that is not NULL.
  * Afterwards the section shows every option. Call instance_stop whatever the result. */
 ThStatus instance_start(Instance *instance, Host *host, ThKind kind, Section section,

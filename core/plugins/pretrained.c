@@ -45,7 +45,7 @@ static ThStatus take_options(Host *host, json_t *section, const ThOptionTable *t
     for (int64_t i = 0; i < table->count; i++) {
         ThOption option = option_at(table, i);
         json_t *value = option.name ? json_object_get(published, option.name) : NULL;
-        if (!is_unset(value) && option.type != TH_OPTION_PATH &&
+        if (!is_unset(value) && option_item_type(&option) != TH_OPTION_PATH &&
             is_unset(json_object_get(section, option.name)) &&
             json_object_set(taken, option.name, value) != 0)
             return th_out_of_memory(error);

@@ -18,9 +18,17 @@ const char *kind_name(ThKind kind) {
 
 void registry_free(Registry *registry) {
     for (int64_t i = 0; i < registry->plugins.count; i++)
-        dlclose(registry->plugins.items[i]->library);
+        if (registry->plugins.items[i]->library)
+            dlclose(registry->plugins.items[i]->library);
     LIST_FREE(registry->plugins);
     pool_free(&registry->pool);
+}
+
+static Path installed_folder(void) {
+    Path program = path_of_program();
+    if (!program.text[0])
+        return path_format("../lib/trainhost");
+    return path_format("%s/lib/trainhost", path_folder(path_folder(program.text).text).text);
 }
 
 /* ---- Loading ---- */
@@ -77,7 +85,9 @@ static ThStatus read_description(Plugin *plugin, ThError *error) {
         return th_refuse(error, "its description is incomplete; use a TH_*_PLUGIN macro");
     plugin->kind = found->kind;
     plugin->name = found->name;
+    plugin->abi_minor = found->abi_minor;
     plugin->options = found->options;
+    suspect_identify(plugin->suspect, kind_name(found->kind), found->name, symbol);
     size_t given, room = sizeof *plugin - offsetof(Plugin, head);
     memcpy(&given, found->table, sizeof given);
     memcpy((char *)plugin + offsetof(Plugin, head), found->table, given < room ? given : room);
@@ -96,6 +106,13 @@ static const char *load_failure(const char *path) {
     return !strncmp(text, path, length) && text[length] == ':' ? text + length + 2 : text;
 }
 
+/* Never unmapped: libraries such as OpenMP leave threads and exit handlers behind. */
+static ThStatus open_library(Plugin *plugin, ThError *error) {
+    if (!(plugin->library = dlopen(plugin->path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE)))
+        return th_refuse(error, "cannot be loaded as a plugin: %s", load_failure(plugin->path));
+    return read_description(plugin, error);
+}
+
 ThStatus registry_load_file(Registry *registry, const char *path, const Plugin **plugin,
                             ThError *error) {
     Plugin *loaded = POOL_NEW(&registry->pool, Plugin, 1);
@@ -104,27 +121,20 @@ ThStatus registry_load_file(Registry *registry, const char *path, const Plugin *
         return th_out_of_memory(error);
     if (!path_exists(path))
         return th_refuse(error, "%s: no such plugin file", path);
-    /* Never unmapped: libraries such as OpenMP leave threads and exit handlers behind. */
-    if (!(loaded->library = dlopen(loaded->path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE)))
-        return th_refuse(error, "%s: cannot be loaded as a plugin: %s", path,
-                         load_failure(loaded->path));
-    ThStatus status = th_within(path, read_description(loaded, error), error);
+    loaded->suspect =
+        suspect_add(loaded->path, !strcmp(path_folder(loaded->path).text, installed_folder().text));
+    const Suspect *employer = suspect_employ(loaded->suspect);
+    ThStatus status = th_within(path, open_library(loaded, error), error);
+    suspect_employ(employer);
     if (status == TH_OK && !LIST_PUSH(registry->plugins, loaded))
         status = th_out_of_memory(error);
-    if (status != TH_OK)
+    if (status != TH_OK && loaded->library)
         dlclose(loaded->library);
     *plugin = loaded;
     return status;
 }
 
 /* ---- Searching ---- */
-
-static Path installed_folder(void) {
-    Path program = {""};
-    if (readlink("/proc/self/exe", program.text, sizeof program.text - 1) < 0)
-        return path_format("../lib/trainhost");
-    return path_format("%s/lib/trainhost", path_folder(path_folder(program.text).text).text);
-}
 
 /* Those of TRAINHOST_PLUGIN_PATH, then the host's own. False past the last. */
 static bool search_folder(int64_t index, Path *folder) {
@@ -181,7 +191,7 @@ static ThStatus not_found(const char *name, const char *elsewhere, ThError *erro
 static const Plugin *find_loaded(const Registry *registry, ThKind kind, const char *name) {
     for (int64_t i = 0; i < registry->plugins.count; i++) {
         const Plugin *plugin = registry->plugins.items[i];
-        if ((!kind || plugin->kind == kind) && !strcmp(plugin->name, name))
+        if ((!kind || plugin->kind == kind) && (!name || !strcmp(plugin->name, name)))
             return plugin;
     }
     return NULL;
@@ -224,6 +234,13 @@ ThStatus registry_find(Registry *registry, ThKind kind, const char *name, const 
         find_or_load(registry->lender ? registry->lender : registry, kind, name, plugin, error);
     pthread_mutex_unlock(&search_lock);
     return status;
+}
+
+const Plugin *registry_first_of_kind(const Registry *registry, ThKind kind) {
+    pthread_mutex_lock(&search_lock);
+    const Plugin *plugin = find_loaded(registry->lender ? registry->lender : registry, kind, NULL);
+    pthread_mutex_unlock(&search_lock);
+    return plugin;
 }
 
 bool registry_has(const Registry *registry, const char *name) {

@@ -11,6 +11,7 @@
 #include <trainhost/model.h>
 #include <trainhost/optimizer.h>
 
+#include "plugins/crashes.h"
 #include "support/memory.h"
 #include "support/paths.h"
 
@@ -18,7 +19,9 @@ typedef struct Plugin {
     ThKind kind;
     const char *name;
     const char *path;
-    void *library;
+    void *library; /* NULL for one that is part of the host */
+    Suspect *suspect;
+    uint32_t abi_minor;
     ThOptionTable options;
     union { /* a copy at this host's size: what an older plugin lacks is zero */
         ThTableHead head;
@@ -37,7 +40,7 @@ typedef struct Plugin {
 /* Zero is an empty registry. Plugins live until it is freed. */
 typedef struct Registry {
     LIST(Plugin *) plugins;
-    struct Registry *lender; /* if set, registry_find and registry_has go to this one */
+    struct Registry *lender; /* if set, searches by name or kind go to this one */
     Pool pool;
 } Registry;
 
@@ -51,6 +54,8 @@ ThStatus registry_load_argument(Registry *registry, const char *argument, const 
 /* One that is loaded, else NAME.so in the search folders. A kind of 0 takes any. */
 ThStatus registry_find(Registry *registry, ThKind kind, const char *name, const Plugin **plugin,
                        ThError *error);
+/* Among those that are loaded; NULL if there is none. */
+const Plugin *registry_first_of_kind(const Registry *registry, ThKind kind);
 bool registry_has(const Registry *registry, const char *name);
 /* For a name that was stored in a file, which has no say in what code runs. It passes if the plugin
  * is loaded already or is one of the host's own, in its lib/trainhost. */

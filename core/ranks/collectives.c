@@ -177,8 +177,8 @@ ThStatus team_split(Team *team, int64_t colour, int64_t *group, ThError *error) 
     const ThCommunicator *table = device_table(links);
     if (!table)
         return links_break(links, split_on_host(team, colour, group, error), error);
-    TH_TRY(
-        team_combine(team, TH_COMBINE_SUM, NULL, 0, error)); /* a rank that failed is seen here */
+    /* A rank that failed is seen here. */
+    TH_TRY(team_combine(team, TH_COMBINE_SUM, NULL, 0, error));
     watchdog_arm(&links->dog);
     ThStatus status = table->split(links->device_communicator.self, colour, group, error);
     watchdog_disarm(&links->dog);

@@ -84,11 +84,16 @@ static bool has_unheard_failure(const Launch *launch) {
 static void hear_rank(Launch *launch, int64_t index) {
     Tether *tether = &launch->tethers[index];
     ThStatus status;
-    if (tether_receive(tether, &status)) {
+    ThError crash;
+    if (tether_receive(tether, &status, &crash)) {
         launch->reported_count += !launch->has_reported[index];
         launch->has_reported[index] = true;
         if (status != TH_OK)
             settle(launch, status, "");
+        if (crash.message[0]) { /* the cause of whatever the others have reported */
+            launch->status = status;
+            th_set_error(launch->error, "rank %lld: %s", (long long)tether->rank, crash.message);
+        }
         return;
     }
     close(tether->socket);

@@ -8,7 +8,7 @@
 #include "support/paths.h"
 
 typedef struct Pulse {
-    char doing[96]; /* as "step 12, backward"; empty if the pulse cannot be read */
+    char doing[96]; /* as "step 12, saving"; empty if the pulse cannot be read */
     int64_t beats;
     int64_t collectives; /* how many it has begun on its device */
     int64_t blamed;      /* the rank that it gave up on, or -1 */

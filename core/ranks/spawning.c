@@ -122,8 +122,8 @@ static bool uses_mpi(const Host *host) {
 
 ThStatus brood_spawn(Brood *brood, Host *host, int64_t ranks, char **words, ThError *error) {
     *brood = (Brood){.output = memfd_create("output", MFD_CLOEXEC), .port_holder = -1};
-    Path program = {""}, count = path_format("%lld", (long long)ranks);
-    if (brood->output < 0 || readlink("/proc/self/exe", program.text, PATH_MAX) < 0)
+    Path program = path_of_program(), count = path_format("%lld", (long long)ranks);
+    if (brood->output < 0 || !program.text[0])
         return th_fail(error, "cannot start the ranks: %s", strerror(errno));
     for (int64_t i = 0; i < TH_COUNT(foreign_variables); i++)
         unsetenv(foreign_variables[i]);

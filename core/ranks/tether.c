@@ -16,6 +16,12 @@ static const int streams[] = {STDOUT_FILENO, STDERR_FILENO};
 
 static int tied = -1;
 
+/* A rank that ends by itself sends only the status. */
+typedef struct Report {
+    ThStatus status;
+    ThError crash;
+} Report;
+
 /* A message of one byte, with room for the streams. It must not move. */
 typedef struct Parcel {
     struct msghdr message;
@@ -96,6 +102,12 @@ int tether_report(ThStatus status) {
     return tied >= 0 && send(tied, &status, sizeof status, MSG_NOSIGNAL) > 0 ? 0 : status;
 }
 
+bool tether_report_crash(ThStatus status, const char *text) {
+    Report report = {status};
+    memcpy(report.crash.message, text, strnlen(text, sizeof report.crash.message - 1));
+    return tied >= 0 && send(tied, &report, sizeof report, MSG_NOSIGNAL) > 0;
+}
+
 ThStatus tether_listen(int *listener, ThError *error) {
     struct sockaddr_un address = {AF_UNIX};
     socklen_t length = sizeof address;
@@ -127,6 +139,10 @@ bool tether_accept(int listener, Tether *tether) {
     return false;
 }
 
-bool tether_receive(const Tether *tether, ThStatus *status) {
-    return recv(tether->socket, status, sizeof *status, 0) == sizeof *status;
+bool tether_receive(const Tether *tether, ThStatus *status, ThError *crash) {
+    Report report = {0};
+    bool has_come = recv(tether->socket, &report, sizeof report, 0) >= (ssize_t)sizeof *status;
+    *status = report.status;
+    *crash = report.crash;
+    return has_come;
 }

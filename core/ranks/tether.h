@@ -15,6 +15,8 @@ ThStatus tether_tie(ThError *error);
 bool tether_is_tied(void);
 /* Any thread. Returns the status to exit with: 0 if the launcher has been told. */
 int tether_report(ThStatus status);
+/* Safe in a signal handler. False if there is no launcher to take the message. */
+bool tether_report_crash(ThStatus status, const char *text);
 
 /* ---- The launcher's end ---- */
 
@@ -28,7 +30,7 @@ typedef struct Tether {
 ThStatus tether_listen(int *listener, ThError *error);
 /* False for a caller that is not a rank. */
 bool tether_accept(int listener, Tether *tether);
-/* For a socket that is readable. False if the rank has ended. */
-bool tether_receive(const Tether *tether, ThStatus *status);
+/* For a readable socket. False if the rank has ended. `crash` is empty unless it crashed. */
+bool tether_receive(const Tether *tether, ThStatus *status, ThError *crash);
 
 #endif

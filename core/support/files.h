@@ -1,5 +1,6 @@
-/* All of the host's file calls. A file is written aside and renamed, so none is ever half there.
- * Messages name the file. Failures to read are TH_BAD_INPUT, failures to write TH_FAILED. */
+/* The host's calls on tensor files and checkpoints. A file is written aside and renamed, so none is
+ * ever half there. Messages name the file. Failures to read are TH_BAD_INPUT, failures to write
+ * TH_FAILED. */
 #ifndef CORE_SUPPORT_FILES_H
 #define CORE_SUPPORT_FILES_H
 

@@ -105,6 +105,24 @@ void message_error(const ThError *error) {
         put_line(VERBOSITY_ERROR, "trainhost: ", copy.message, false, true);
 }
 
+static void write_line(int file, const char *prefix, const char *text) {
+    char line[sizeof(ThError) + 32];
+    size_t length = (size_t)(stpcpy(stpcpy(stpcpy(line, prefix), text), "\n") - line);
+    ssize_t ignored = write(file, line, length);
+    (void)ignored;
+}
+
+void message_last_words(const char *text, bool prints) {
+    int console = dup(STDERR_FILENO), void_file = open("/dev/null", O_WRONLY);
+    if (console >= 0 && void_file >= 0) /* other threads run on until the process is gone */
+        dup2(void_file, STDERR_FILENO);
+    if (logged.file >= 0)
+        write_line(logged.file, "trainhost: ", text);
+    if (prints)
+        write_line(console >= 0 ? console : STDERR_FILENO,
+                   progress_is_open ? "\ntrainhost: " : "trainhost: ", text);
+}
+
 void message_configure(Verbosity verbosity, bool uses_console) {
     least_logged = verbosity;
     least_printed = uses_console ? verbosity : VERBOSITY_ERROR;

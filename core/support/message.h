@@ -12,6 +12,8 @@ TH_PRINTF(2, 3) void message_of_rank(ThLevel level, const char *format, ...);
 TH_PRINTF(1, 2) void message_log(const char *format, ...);
 /* Always one line; nothing for an empty message, which stands for one that was printed. */
 void message_error(const ThError *error);
+/* As message_error, but safe in a signal handler. Nothing is printed after it. */
+void message_last_words(const char *text, bool prints);
 /* Leaves the last TH_PROGRESS line standing. */
 void message_end_progress(void);
 

@@ -41,6 +41,11 @@ Path path_absolute(const char *base, const char *path) {
     return without_closing_slashes(path_format("%s/%s", prefix, path));
 }
 
+Path path_of_program(void) {
+    Path program = {""};
+    return readlink("/proc/self/exe", program.text, PATH_MAX) < 0 ? (Path){""} : program;
+}
+
 Path path_folder(const char *path) {
     Path folder = without_closing_slashes(path_format("%s", path));
     char *slash = strrchr(folder.text, '/');
@@ -72,4 +77,10 @@ bool path_is_folder(const char *path) {
 bool path_is_link(const char *path) {
     struct stat info;
     return lstat(path, &info) == 0 && S_ISLNK(info.st_mode);
+}
+
+bool paths_are_one(const char *a, const char *b) {
+    struct stat first, second;
+    return a && b && stat(a, &first) == 0 && stat(b, &second) == 0 &&
+           first.st_dev == second.st_dev && first.st_ino == second.st_ino;
 }

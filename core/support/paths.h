@@ -13,11 +13,15 @@ typedef struct Path {
 TH_PRINTF(1, 2) Path path_format(const char *format, ...);
 /* `path` as seen from the folder `base`; a NULL base is the working directory. "~/" is $HOME. */
 Path path_absolute(const char *base, const char *path);
+/* This program's file; empty if the system will not say. */
+Path path_of_program(void);
 Path path_folder(const char *path);
 const char *path_file_name(const char *path);
 bool path_has_ending(const char *path, const char *ending);
 bool path_exists(const char *path);
 bool path_is_folder(const char *path);
 bool path_is_link(const char *path);
+/* Whether both lead to one file that exists. NULL leads to none. */
+bool paths_are_one(const char *a, const char *b);
 
 #endif

@@ -161,3 +161,11 @@ void trainhost_refuses(const char *cause, const char *format, ...) {
     if (digest_working_folder() != before)
         fail_because("trainhost %s\nwas refused, but changed a file", line);
 }
+
+const char *shell(const char *script) {
+    write_text("script.sh", script);
+    Outcome outcome = process_wait(program_start("bash -eu script.sh"));
+    if (outcome.status)
+        fail_because("%s%s", outcome.out, outcome.err);
+    return outcome.out;
+}

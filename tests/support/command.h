@@ -28,6 +28,8 @@ typedef struct Process {
 TH_PRINTF(1, 2) Process trainhost_start(const char *format, ...);
 /* Any program, named by the first word. */
 TH_PRINTF(1, 2) Process program_start(const char *format, ...);
+/* Runs it with bash, and gives its output. Fails the test if a command does. */
+const char *shell(const char *script);
 /* Both return once the file has so many lines; the second fails the test after a minute. */
 bool has_lines_in_time(const char *path, int64_t lines);
 void wait_for_lines(const char *path, int64_t lines);

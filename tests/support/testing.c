@@ -38,7 +38,6 @@ Pool *scratch_pool(void) {
 }
 
 int scratch_enter(void **state) {
-    (void)state;
     scratch_folder =
         path_format("%s/trainhost-test-XXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp");
     return mkdtemp(scratch_folder.text) ? chdir(scratch_folder.text) : -1;
@@ -46,7 +45,6 @@ int scratch_enter(void **state) {
 
 int scratch_leave(void **state) {
     ThError error;
-    (void)state;
     for (int64_t i = 0; i < batches.count; i++)
         batch_clear(batches.items[i]);
     LIST_FREE(batches);
@@ -81,9 +79,13 @@ void require_plugin(const char *name_or_path) {
         skip();
 }
 
-void write_text(const char *path, const char *text) {
+void write_bytes(const char *path, const void *bytes, int64_t count) {
     EXPECT_OK(folder_make(path_folder(path).text, &error));
-    EXPECT_OK(file_write(path, text, (int64_t)strlen(text), &error));
+    EXPECT_OK(file_write(path, bytes, count, &error));
+}
+
+void write_text(const char *path, const char *text) {
+    write_bytes(path, text, (int64_t)strlen(text));
 }
 
 static const char *read_bytes(const char *path, int64_t *length) {
@@ -150,4 +152,18 @@ int64_t line_count(const char *text) {
     for (; *text; text++)
         count += *text == '\n';
     return count;
+}
+
+int64_t occurrences(const char *text, const char *part) {
+    int64_t count = 0;
+    for (; (text = strstr(text, part)); text++)
+        count++;
+    return count;
+}
+
+char *with_double_quotes(const char *text) {
+    char *copy = pool_copy_text(&pool, text);
+    for (char *quote = copy; (quote = strchr(quote, '\''));)
+        *quote = '"';
+    return copy;
 }

@@ -48,6 +48,7 @@ void skip_if_sanitized(void);
 #define ON_EMULATED_CUDA "--plugin " EMULATED_CUDA " --set device=cuda"
 
 /* What these return lasts until the end of a SCRATCH_TEST. Writing makes the folders on the way. */
+void write_bytes(const char *path, const void *bytes, int64_t count);
 void write_text(const char *path, const char *text);
 const char *read_text(const char *path);
 const Batch *read_tensors(const char *path);
@@ -58,6 +59,9 @@ bool files_equal(const char *a, const char *b);
 /* The cell of a CSV file under a heading, with rows counted from 1; NaN if it is empty. */
 double csv_value(const char *path, const char *column, int64_t row);
 int64_t line_count(const char *text);
+int64_t occurrences(const char *text, const char *part);
+/* A copy with double quotes for single ones, so that a test's JSON needs no backslashes. */
+char *with_double_quotes(const char *text);
 
 /* Memory that lasts until the end of a SCRATCH_TEST. */
 Pool *scratch_pool(void);

@@ -1,0 +1,15 @@
+# Writes templates.c, which holds the files of sdk/templates as the bytes of strings.
+set(folder ${PROJECT_SOURCE_DIR}/sdk/templates)
+set(code "#include \"scaffold/scaffold.h\"\n")
+trainhost_embed(code template_build_file ${folder}/CMakeLists.txt.in)
+foreach(kind model dataset optimizer scheduler averager logger backend communicator media)
+  set(source ${folder}/${kind}/starter.c)
+  if(kind STREQUAL "backend") # the shortest one that can be written is already shipped
+    set(source ${PROJECT_SOURCE_DIR}/plugins/backends/reference/reference.c)
+  endif()
+  cmake_path(GET source STEM placeholder)
+  trainhost_embed(code template_${kind} ${source})
+  trainhost_embed(code template_${kind}_config ${folder}/${kind}/run.json)
+  string(APPEND rows "{\"${kind}\", \"${placeholder}\", template_${kind}, template_${kind}_config},\n")
+endforeach()
+file(CONFIGURE OUTPUT templates.c CONTENT "${code}const Template templates[] = {\n${rows}{0}};\n")
