@@ -66,6 +66,8 @@ def main() -> None:
     parser.add_argument("--clips", type=int, default=10, help="that each program reads in a round")
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
+    if arguments.videos and not any(arguments.videos.glob("*.mp4")):
+        parser.error(f"{arguments.videos} has no .mp4 file")
     peers = [peer for peer, module in PEERS.items() if importlib.util.find_spec(module)]
     if not peers or not importlib.util.find_spec("cv2"):
         sys.exit("this needs: pip install av decord opencv-python-headless")

@@ -93,6 +93,9 @@ def shapes(config: Options) -> Shapes:
 
 
 class Dit:
+    VIDEO = "to_q to_k to_v norm_q norm_k".split()
+    TEXT = "add_q_proj add_k_proj add_v_proj norm_added_q norm_added_k".split()
+
     def __init__(self, config: Options, weights: Tensors, compiler: Compiler) -> None:
         self.config, self.weights = config, weights
         self.dual_block, self.single_block = compiler(self.dual), compiler(self.single)
@@ -109,9 +112,6 @@ class Dit:
         q, k, v = (linear(w, f"attn.{n}", x).unflatten(1, (-1, size)) for n in names[:3])
         q_scale, k_scale = (w[f"attn.{n}.weight"].to(q.dtype) for n in names[3:])
         return F.rms_norm(q, [size], q_scale, 1e-6), F.rms_norm(k, [size], k_scale, 1e-6), v
-
-    VIDEO = "to_q to_k to_v norm_q norm_k".split()
-    TEXT = "add_q_proj add_k_proj add_v_proj norm_added_q norm_added_k".split()
 
     def dual(
         self, w: Tensors, layout: Layout, y: Tensor, c: Tensor, x: Tensor

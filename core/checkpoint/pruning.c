@@ -55,6 +55,8 @@ ThStatus checkpoints_link_best(const char *run_folder, int64_t step, ThError *er
 }
 
 ThStatus checkpoints_prune(const char *run_folder, const Retention *retention, ThError *error) {
+    if (retention->best_step >= 0) /* first, as the one that it pointed to may go */
+        TH_TRY(checkpoints_link_best(run_folder, retention->best_step, error));
     Steps steps;
     ThStatus status = checkpoints_list(run_folder, &steps, error);
     for (int64_t i = 0; status == TH_OK && retention->keep && i < steps.count - retention->keep;
@@ -62,9 +64,7 @@ ThStatus checkpoints_prune(const char *run_folder, const Retention *retention, T
         if (steps.items[i] != retention->best_step)
             status = prune_one(run_folder, steps.items[i], retention, error);
     LIST_FREE(steps);
-    return status == TH_OK && retention->best_step >= 0
-               ? checkpoints_link_best(run_folder, retention->best_step, error)
-               : status;
+    return status;
 }
 
 /* The newest first, so that a kill leaves an unbroken start of the run. */
@@ -92,5 +92,8 @@ static bool is_leftover(const char *name, const void *context) {
 }
 
 ThStatus checkpoints_tidy(const char *run_folder, ThError *error) {
-    return remove_matching(run_folder, is_leftover, NULL, error);
+    Path retained = retained_folder(run_folder);
+    TH_TRY(remove_matching(run_folder, is_leftover, NULL, error));
+    return path_is_folder(retained.text) ? remove_matching(retained.text, is_leftover, NULL, error)
+                                         : TH_OK;
 }

@@ -41,7 +41,6 @@ ThStatus loader_start(Loader *loader, Source *source, LoaderSettings settings, T
     *loader = (Loader){.source = source,
                        .settings = settings,
                        .slots = NEW(struct LoaderSlot, settings.depth),
-
                        .lock = PTHREAD_MUTEX_INITIALIZER,
                        .changed = PTHREAD_COND_INITIALIZER};
     for (int64_t i = 0; i < settings.threads; i++) {

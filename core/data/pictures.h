@@ -6,7 +6,8 @@
 #include "plugins/host.h"
 
 /* Writes STEM-<field>.png for each field of RGB bytes, a row for each sample and a column for each
- * frame, and STEM-<field>.txt for each field of text, a line for each sample. */
+ * frame, and for each field of spectra or signals, as heat maps; and STEM-<field>.txt for each
+ * field of text, a line for each sample. */
 ThStatus pictures_write(Host *host, const Batch *batch, const char *stem, ThError *error);
 
 #endif

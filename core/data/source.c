@@ -130,8 +130,7 @@ static ThStatus judge_by_draws(const Reading *reading, ThError *error) {
                      : TH_OK;
 }
 
-/* A bucket may be all bad, as one with a single clip of an odd size. Another batch then stands in.
- */
+/* A bucket may be all bad, as one with a single odd clip. Another batch then stands in. */
 static ThStatus read_numbered(Source *source, int64_t micro_batch, Batch *batch, ThError *error) {
     uint64_t key = batch_key(source, micro_batch);
     for (uint64_t attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {

@@ -12,6 +12,7 @@
 #include "support/message.h"
 
 static const char MAGIC[16] = "trainhost log 1";
+static const char ID_ALPHABET[] = "abcdefghijklmnopqrstuvwxyz0123456789";
 enum { WINDOW_BYTES = 1 << 16, HEAD_BYTES = sizeof(HistoryHead) };
 
 double unix_seconds(void) {
@@ -61,6 +62,7 @@ static const char *look_ahead(HistoryReader *reader, int64_t bytes) {
                    read_range(reader->history, HEAD_BYTES + reader->offset, reader->window, wanted);
     reader->window_offset = reader->offset;
     reader->window_bytes = is_read ? wanted : 0;
+    reader->has_failed = !is_read;
     return is_read ? reader->window : NULL;
 }
 
@@ -76,6 +78,13 @@ const char *history_next(HistoryReader *reader, Entry *entry) {
     return at + sizeof *entry;
 }
 
+ThStatus history_reader_check(const HistoryReader *reader, ThError *error) {
+    return reader->has_failed
+               ? th_fail(error, "%s: cannot read: the disk failed, or memory ran out",
+                         reader->history->path.text)
+               : TH_OK;
+}
+
 void history_reader_free(HistoryReader *reader) {
     memory_free(reader->window);
     *reader = (HistoryReader){0};
@@ -84,15 +93,17 @@ void history_reader_free(HistoryReader *reader) {
 /* ---- Opening ---- */
 
 /* Leaves out what follows `last_step`, or the first entry that a kill or the disk has spoilt. */
-static void find_end(History *history, int64_t last_step) {
+static ThStatus find_end(History *history, int64_t last_step, ThError *error) {
     HistoryReader reader = {history};
     int64_t end = 0;
     for (Entry entry; history_next(&reader, &entry) && entry.step <= last_step;) {
         end = reader.offset;
         history->last_step = entry.kind == ENTRY_STEP ? entry.step : history->last_step;
     }
+    ThStatus status = history_reader_check(&reader, error);
     history_reader_free(&reader);
     history->stored = HEAD_BYTES + end;
+    return status;
 }
 
 static ThStatus open_file(History *history, const char *folder, int flags, int64_t last_step,
@@ -110,11 +121,10 @@ static ThStatus open_file(History *history, const char *folder, int flags, int64
         return th_fail(error, "%s: cannot open: %s", path, strerror(errno));
     if (pread(history->descriptor, head, HEAD_BYTES, 0) != HEAD_BYTES ||
         memcmp(head->magic, MAGIC, sizeof MAGIC) != 0 || head->id[RUN_ID_LETTERS] ||
-        strspn(head->id, "abcdefghijklmnopqrstuvwxyz0123456789") != RUN_ID_LETTERS)
+        strspn(head->id, ID_ALPHABET) != RUN_ID_LETTERS)
         return th_refuse(error, "%s is damaged, or no history that this version reads", path);
     history->stored = info.st_size;
-    find_end(history, last_step);
-    return TH_OK;
+    return find_end(history, last_step, error);
 }
 
 ThStatus history_open(History *history, const char *folder, ThError *error) {
@@ -127,7 +137,7 @@ static HistoryHead new_head(const char *folder) {
     uint64_t key = th_random_named((uint64_t)(head.began_at * 1e6), folder);
     key = th_random_fork(key, (uint64_t)getpid());
     for (int i = 0; i < RUN_ID_LETTERS; i++, key /= 36)
-        head.id[i] = "abcdefghijklmnopqrstuvwxyz0123456789"[key % 36];
+        head.id[i] = ID_ALPHABET[key % 36];
     return head;
 }
 

@@ -61,10 +61,13 @@ typedef struct HistoryReader {
     int64_t offset; /* of the next entry, from the first */
     char *window;   /* a part of the history, from `window_offset` */
     int64_t window_offset, window_bytes, window_capacity;
+    bool has_failed;
 } HistoryReader;
 
 /* The next entry's contents, valid until the next call. NULL if no whole and sound one follows. */
 const char *history_next(HistoryReader *reader, Entry *entry);
+/* Fails if that NULL came from the disk or the memory, and so says nothing of the history. */
+ThStatus history_reader_check(const HistoryReader *reader, ThError *error);
 void history_reader_free(HistoryReader *reader);
 
 double unix_seconds(void);

@@ -211,7 +211,7 @@ ThStatus records_next(RecordReader *reader, int64_t last_step, const ThRecord **
             break;
         }
     }
-    return TH_OK;
+    return history_reader_check(&reader->entries, error);
 }
 
 void records_load_pictures(RecordReader *reader) {

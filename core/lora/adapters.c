@@ -115,9 +115,7 @@ static ThStatus adapt_targets(Store *store, const LoraSettings *settings, ThErro
 }
 
 ThStatus adapters_declare(Store *store, const LoraSettings *settings, ThError *error) {
-    const ThBackend *backend = store->device->backend;
-    if (settings->base_dtype == BASE_IN_BF16 && !backend->has_narrow_types &&
-        !backend->widens_bfloat16)
+    if (settings->base_dtype == BASE_IN_BF16 && !device_holds_bfloat16(store->device))
         return th_refuse(error, "lora.base_dtype: the back end %s cannot hold bf16; use \"fp32\"",
                          store->device->name);
     TH_TRY(th_within("lora.train_in_full",

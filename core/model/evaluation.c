@@ -79,9 +79,10 @@ static ThStatus collect_report(Evaluation *evaluation, Team *team, ThError *erro
     double longest = (double)own;
     TH_TRY(team_combine(team, TH_COMBINE_MAX, &longest, 1, error));
     int64_t room = (int64_t)longest + 1;
-    char *texts = NEW(char, (team->size + 1) * room), *all = texts + room;
+    char *texts = NEW(char, (team->size + 1) * room);
     if (!texts)
         return th_out_of_memory(error);
+    char *all = texts + room;
     if (own)
         memcpy(texts, evaluation->report.items, (size_t)own);
     evaluation->report.count -= own;

@@ -41,8 +41,7 @@ static ThStatus configure(Config *config, const ThFrozenSource *source, ThError 
 
 /* Products round them anyway, and T5 XXL then takes 9.5 GB in place of 19. */
 static void hold_matrices_in_bf16(Model *model) {
-    const ThBackend *backend = model->device.backend;
-    if (!backend->has_narrow_types && !backend->widens_bfloat16)
+    if (!device_holds_bfloat16(&model->device))
         return;
     for (int64_t i = 0; i < model->store.variables.count; i++) {
         Variable *variable = model->store.variables.items[i];

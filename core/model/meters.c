@@ -46,10 +46,9 @@ static int64_t total_count(const Meters *meters) {
 }
 
 ThStatus meters_close_list(Meters *meters, ThError *error) {
-    int64_t count = total_count(meters);
+    int64_t count = total_count(meters), room = count * (1 + meters->team->size);
     if (!(meters->totals = store_declare(&meters->store, "<totals>", TH_F64, TH_SHAPE(count))) ||
-        !(meters->read_back =
-              POOL_NEW(&meters->store.pool, double, count *(1 + meters->team->size))))
+        !(meters->read_back = POOL_NEW(&meters->store.pool, double, room)))
         return th_out_of_memory(error);
     return TH_OK;
 }

@@ -57,7 +57,9 @@ GraphSetup model_shard_setup(Model *model) {
 
 ThStatus model_record(Model *model, Graph *graph, GraphSetup setup, ThError *error) {
     graph_begin(graph, setup);
+    graph->handle.api = model->api ? model->api : &graph_api;
     model->instance.plugin->model.forward(model->instance.self, graph_root(graph));
+    graph->handle.api = &graph_api;
     return th_within(model->instance.plugin->name, graph_check(graph, error), error);
 }
 

@@ -31,6 +31,7 @@ typedef struct Model {
     Sharding sharding;
     Team alone;
     LoraSettings lora;
+    const ThGraphApi *api; /* if set, `forward` records through this */
     json_t *base_identity; /* under LoRA, once the weights are loaded */
 } Model;
 
@@ -49,7 +50,7 @@ void model_close(Model *model);
 bool is_model_weight(const Variable *variable);
 /* Whether a run writes it there: of the base of adapters, it writes only what it changes. */
 bool is_saved_weight(const Variable *variable);
-/* Whether it came from th_memory. */
+/* Whether it came from th_training_buffer. */
 bool is_model_memory(const Variable *variable);
 int64_t model_parameter_count(const Model *model, bool trained_only);
 bool model_has_loss(const Model *model);
@@ -61,8 +62,8 @@ typedef struct PassCost {
     int64_t arena_bytes;
     int64_t graph_bytes, plan_bytes; /* the host's own, for recording it and for its plan */
     double operations;               /* of its products and attention, roughly */
-    double traffic,
-        last_traffic; /* bytes that a rank sends; the second only in a step's last pass */
+    /* Bytes that a rank sends; the second only in a step's last pass. */
+    double traffic, last_traffic;
 } PassCost;
 
 /* Plans one pass without running it: with `declaring`, the largest for batches like this one. */

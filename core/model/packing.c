@@ -12,8 +12,7 @@ static bool is_linear_weight(const Node *node, int64_t input) {
 
 void pack_linear_weights(const Graph *graph) {
     const Device *device = graph->setup.device;
-    if (graph->setup.narrow != TH_BF16 ||
-        !(device->backend->has_narrow_types || device->backend->widens_bfloat16))
+    if (graph->setup.narrow != TH_BF16 || !device_holds_bfloat16(device))
         return;
     const Node *first = graph->nodes.items, *end = first + graph->nodes.count;
     for (const Node *node = first; node < end; node++)

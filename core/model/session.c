@@ -207,8 +207,8 @@ static ThStatus write_kept(const Session *session, ThError *error) {
 
 static ThStatus open_samples(ThSession *handle, const char *path, int64_t *count, ThError *error) {
     Session *session = (Session *)handle;
-    if (session->setup.log) /* it would change the run's config */
-        return th_fail(error, "a preview cannot open %s; its samples are its inputs", path);
+    if (!session->setup.output && !session->setup.rehearsal) /* it would change the run's config */
+        return th_fail(error, "only `predict` can open %s; here the batch is the input", path);
     samples_close(&session->samples);
     TH_TRY(samples_open(&session->samples, session->model->host, path, error));
     *count = session->samples.count;
@@ -317,6 +317,7 @@ ThStatus session_open_for_scoring(Session **session, Model *model, ThError *erro
 ThStatus session_score(Session *session, const Batch *scored, ThScorecard *card, ThError *error) {
     const Instance *model = &session->model->instance;
     TH_TRY(publish_outputs(session, error));
+    batch_clear(&session->read); /* one that the last call made would hide `scored` */
     session->setup.batch = scored;
     ThStatus status = model->plugin->model.score(model->self, session->scoring_options,
                                                  &session->handle, card, error);

@@ -20,8 +20,8 @@ typedef struct SessionSetup {
                 double frames_per_second);
     void *context;
     Batch *kept; /* if set, takes what would go to prediction.safetensors */
-    Rehearsal
-        *rehearsal; /* if set, graphs are planned but not run, and all results read as zeros */
+    /* If set, graphs are planned but not run, and all results read as zeros. */
+    Rehearsal *rehearsal;
 } SessionSetup;
 
 /* Reads the config's "predict" section into a new struct of the model's. */

@@ -184,6 +184,14 @@ static ThStatus start_afresh(const Adaptation *adaptation, uint64_t seed, ThErro
     return TH_OK;
 }
 
+/* Call adaptation_free whatever the result. */
+static ThStatus adapt(const Model *model, const TensorFile *file, Fit fit, Adaptation *adaptation,
+                      ThError *error) {
+    *adaptation =
+        (Adaptation){{.starts_training = fit != FIT_WHOLE}, &model->instance, &model->store, ""};
+    return adaptation_import(adaptation, file, error);
+}
+
 ThStatus weights_import(Model *model, const TensorFile *file, Fit fit, ThError *error) {
     if (lora_is_on(&model->lora))
         return lora_load(model, file, error);
@@ -192,9 +200,8 @@ ThStatus weights_import(Model *model, const TensorFile *file, Fit fit, ThError *
                          "%s holds only adapters; give it as lora.init, or merge it first with "
                          "`trainhost weights export`",
                          file->input.path);
-    Adaptation adaptation = {
-        {.starts_training = fit != FIT_WHOLE}, &model->instance, &model->store, ""};
-    ThStatus status = adaptation_import(&adaptation, file, error);
+    Adaptation adaptation;
+    ThStatus status = adapt(model, file, fit, &adaptation, error);
     if (status == TH_OK)
         status = load(&model->store, (Owner){.adaptation = &adaptation}, &adaptation.file,
                       fit != FIT_PARTLY, error);
@@ -216,9 +223,7 @@ ThStatus weights_import_path(Model *model, const char *path, const char *key, Fi
 
 ThStatus weights_adapt(const Model *model, const TensorFile *file, Fit fit, Adaptation *adaptation,
                        ThError *error) {
-    *adaptation =
-        (Adaptation){{.starts_training = fit != FIT_WHOLE}, &model->instance, &model->store, ""};
-    TH_TRY(adaptation_import(adaptation, file, error));
+    TH_TRY(adapt(model, file, fit, adaptation, error));
     return check(&model->store, (Owner){.adaptation = adaptation}, &adaptation->file,
                  fit != FIT_PARTLY, error);
 }

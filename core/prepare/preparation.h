@@ -4,8 +4,7 @@
 
 #include "parallel/team.h"
 
-/* Has the config's model prepare its dataset. After a clean stop, the status is 128 + the signal.
- */
+/* Has the config's model prepare its dataset. A clean stop gives 128 + the signal. */
 ThStatus prepare_dataset(Host *host, Team *team, const char *folder, double most_bad_share,
                          ThError *error);
 

@@ -14,7 +14,7 @@ typedef struct SampleName {
 } SampleName;
 
 SampleName shelf_name(const Batch *sample, uint64_t seed);
-/* "latents/<name>.pt" */
+/* "<folder>/<name>.pt" */
 Path shelf_file(const char *part, SampleName name, const char *ending);
 
 /* Refuses a folder whose annotations are someone else's. It writes nothing. */

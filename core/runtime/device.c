@@ -54,6 +54,10 @@ ThDtype device_dtype(const Device *device, ThDtype dtype) {
     return th_dtype_is_float(dtype) ? device->backend->real : TH_I64;
 }
 
+bool device_holds_bfloat16(const Device *device) {
+    return device->backend->has_narrow_types || device->backend->widens_bfloat16;
+}
+
 bool device_rounds_factors(const Device *device, ThDtype dtype) {
     return dtype && device->backend->rounds_factors &&
            device->backend->rounds_factors(device->self, dtype);

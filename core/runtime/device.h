@@ -20,6 +20,8 @@ void device_close(Device *device);
 
 /* The type that holds a tensor of this type on the device. */
 ThDtype device_dtype(const Device *device, ThDtype dtype);
+/* Whether frozen weights can lie on it in that type. */
+bool device_holds_bfloat16(const Device *device);
 /* See `rounds_factors` of ThBackend. False for the type 0. */
 bool device_rounds_factors(const Device *device, ThDtype dtype);
 

@@ -82,7 +82,7 @@ ThStatus variable_initialise(const Device *device, const Variable *variable, uin
     Span held = variable_held(variable);
     int64_t size = th_dtype_size(variable->dtype),
             most = th_min_int(held.count, is_constant ? PIECE : PIECE * PIECES_PER_UPLOAD);
-    char *values = NEW(char, size *most);
+    char *values = memory_allocate(most, (size_t)size);
     ThStatus status = values ? TH_OK : th_out_of_memory(error);
     for (int64_t done = 0; status == TH_OK && done < held.count; done += most) {
         Span span = {held.first + done, th_min_int(held.count - done, most)};

@@ -20,9 +20,8 @@ static void mark_live(Planner *p) {
     for (int64_t i = 1; i < graph->regions.count; i++)
         p->is_live[value_of(graph->regions.items[i].flag)->node] = true;
     for (int64_t i = graph->nodes.count - 1; i >= 0; i--) {
-        const Node *node = &graph->nodes.items[i];
-        const ThTensor *needed = node->defined_as ? node->defined_as : node->inputs;
-        int64_t count = node->defined_as ? TH_MAX_OUTPUTS : node->input_count;
+        int64_t count;
+        const ThTensor *needed = node_reads(&graph->nodes.items[i], &count);
         for (int64_t j = 0; p->is_live[i] && j < count; j++)
             if (th_present(needed[j]))
                 p->is_live[value_of(needed[j])->node] = true;

@@ -30,6 +30,12 @@ typedef struct Planner {
     ThError *error;
 } Planner;
 
+/* What a node reads when it runs: its inputs, or the results that it stands for. */
+static inline const ThTensor *node_reads(const Node *node, int64_t *count) {
+    *count = node->defined_as ? TH_MAX_OUTPUTS : node->input_count;
+    return node->defined_as ? node->defined_as : node->inputs;
+}
+
 /* ---- plan.c ---- */
 
 /* Gives its outputs their places, with whatever steps that takes. */

@@ -128,8 +128,9 @@ static ThStatus remake(Planner *p, ThTensor x) {
 ThStatus remaking_provide_inputs(Planner *p, const Node *node) {
     if (!p->is_gone || p->now < p->graph->backward_start)
         return TH_OK;
-    const ThTensor *read = node->defined_as ? node->defined_as : node->inputs;
-    for (int64_t i = 0; i < (node->defined_as ? TH_MAX_OUTPUTS : node->input_count); i++)
+    int64_t count;
+    const ThTensor *read = node_reads(node, &count);
+    for (int64_t i = 0; i < count; i++)
         TH_TRY(remake(p, read[i]));
     return TH_OK;
 }

@@ -5,8 +5,8 @@
 /* A use of a view, or of a choice, is also one of what it stands for. */
 static void note_uses(Planner *p, int64_t index) {
     const Node *node = &p->graph->nodes.items[index];
-    const ThTensor *read = node->defined_as ? node->defined_as : node->inputs;
-    int64_t count = node->defined_as ? TH_MAX_OUTPUTS : node->input_count, until = index;
+    int64_t count, until = index;
+    const ThTensor *read = node_reads(node, &count);
     bool hands_on = node_is_view(node) || node->defined_as || node->op == &op_choose;
     for (int64_t i = 0; hands_on && i < TH_MAX_OUTPUTS; i++)
         until = th_max_int(until, p->last_use[node->outputs[i].id]);

@@ -1,9 +1,8 @@
 #include "train/optimizer.h"
 
 ThStatus optimizer_open(Optimizer *optimizer, Model *model, ThError *error) {
-    static const char *const host_keys[] = {"plugin", "groups", "layer_decay", NULL};
     Host *host = model->host;
-    Section section = {&host->config, NULL, "optimizer", host_keys};
+    Section section = {&host->config, NULL, "optimizer"};
     *optimizer = (Optimizer){.model = model, .state = store_new(&model->device)};
     TH_TRY(config_section(&host->config, section.name, &section.json, error));
     TH_TRY(instance_start(&optimizer->instance, host, TH_KIND_OPTIMIZER, section, "adamw", error));

@@ -11,7 +11,6 @@ typedef struct Optimizer {
     Groups groups;
     Store state;     /* "<parameter>.<name>", and "<group N>.<name>" */
     int64_t updates; /* steps that were not skipped */
-
 } Optimizer;
 
 /* Starts both plugins and applies the groups, so call it before model_declare_gradients. Call

@@ -39,7 +39,9 @@ static ThStatus take_steps(Run *run, ThError *error) {
     for (bool goes_on = true;
          goes_on && progress->steps_done < progress->total_steps && !trainer->consensus.signal;) {
         TH_TRY(take_step(run, error));
-        goes_on = !trainer->consensus.is_time_up;
+        if (run->request.after_step)
+            TH_TRY(run->request.after_step(run->request.context, trainer, &run->sequel, error));
+        goes_on = !trainer->consensus.is_time_up && run->sequel == SEQUEL_GO_ON;
     }
     return TH_OK;
 }
@@ -107,6 +109,8 @@ static ThStatus carry_out(Run *run, Host *host, Team *team, ThError *error) {
         save_after_failure(trainer);
         return status;
     }
+    if (run->sequel != SEQUEL_GO_ON)
+        return run->sequel == SEQUEL_SAVE_AND_STOP ? save_now(trainer, error) : TH_OK;
     return trainer->progress.steps_done < trainer->progress.total_steps ? end_early(run, error)
                                                                         : finish(run, error);
 }

@@ -1,5 +1,7 @@
 #include "train/start.h"
 
+#include <xxhash.h>
+
 #include "checkpoint/changes.h"
 #include "lora/base.h"
 #include "model/weights.h"
@@ -36,7 +38,8 @@ static ThStatus check_disk(const Run *run, ThError *error) {
         return th_refuse(error,
                          "%s has %s of free space, but a checkpoint and the final weights need %s",
                          run->output, format_bytes(available).text, format_bytes(least).text);
-    if (saving_is_periodic(trainer) && !run->origin.is_own && available < least + keep * one)
+    if (saving_is_periodic(trainer) && !run->origin.is_own &&
+        available < least + th_max_int(keep, 1) * one)
         message(TH_WARNING,
                 "%s has %s of free space, too little for checkpoint.keep and one more, at %s each",
                 run->output, format_bytes(available).text, format_bytes(one).text);
@@ -88,17 +91,19 @@ static ThStatus check_ranks_agree(const Trainer *trainer, ThError *error) {
     const struct {
         const char *name;
         int64_t value;
-    } own[] = {{"number of samples", trainer->source.order.sample_count},
-               {"train.batch_size", settings->batch_size},
-               {"train.accumulate", settings->accumulate},
-               {"train.precision", settings->precision},
-               {"number of steps", trainer->progress.total_steps},
-               {"seed", (int64_t)trainer->host->services.seed},
-               {"number of trained parameters", model_parameter_count(model, true)},
-               {"section \"optimizer\"", section_digest(trainer->host, "optimizer")},
-               {"section \"scheduler\"", section_digest(trainer->host, "scheduler")},
-               {"section \"lora\"", section_digest(trainer->host, "lora")},
-               {"section \"parallel\"", section_digest(trainer->host, "parallel")}};
+    } own[] = {
+        {"number of samples", trainer->source.order.sample_count},
+        {"train.batch_size", settings->batch_size},
+        {"train.accumulate", settings->accumulate},
+        {"train.precision", settings->precision},
+        {"number of steps", trainer->progress.total_steps},
+        {"seed", (int64_t)trainer->host->services.seed},
+        {"number of trained parameters", model_parameter_count(model, true)},
+        {"section \"optimizer\"", section_digest(trainer->host, "optimizer")},
+        {"section \"scheduler\"", section_digest(trainer->host, "scheduler")},
+        {"section \"lora\"", section_digest(trainer->host, "lora")},
+        {"section \"parallel\"", section_digest(trainer->host, "parallel")},
+        {"parallel.group_size, by default its machine's ranks,", model->sharding.shard_count}};
     int64_t first[TH_COUNT(own)];
     for (int64_t i = 0; i < TH_COUNT(own); i++)
         first[i] = own[i].value;

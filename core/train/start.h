@@ -16,6 +16,7 @@ typedef struct Run {
     Origin origin;
     Budget budget;
     Profile profile;
+    Sequel sequel; /* as the request's `after_step` last said */
 } Run;
 
 /* All ranks, once the trainer is open: checks, loads the state, and takes the folder. */

@@ -119,10 +119,15 @@ ThStatus save_final_weights(const Trainer *trainer, bool is_saved, ThError *erro
 
 /* ---- run.c ---- */
 
+typedef enum Sequel { SEQUEL_GO_ON, SEQUEL_SAVE_AND_STOP, SEQUEL_STOP } Sequel;
+
 typedef struct RunRequest {
     const char *resume; /* a step, a path, "never", or NULL for the newest checkpoint */
     bool overwrite;
     bool profiles;
+    /* For a trial on one rank, which this ends; it leaves no final weights and prints nothing. */
+    ThStatus (*after_step)(void *context, const Trainer *trainer, Sequel *sequel, ThError *error);
+    void *context;
 } RunRequest;
 
 /* After a signal, the status is 128 plus its number. */

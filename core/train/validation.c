@@ -174,9 +174,8 @@ ThStatus validation_run(Validation *validation, int64_t steps_done, ThError *err
         ThError second;
         if (status == TH_OK)
             status = averages_take_back(validation->averages, weights, error);
-        else if (model_ranks(model) == 1 || model->sharding.has_shared_failure)
-            averages_take_back(validation->averages, weights,
-                               &second); /* so that it can be saved */
+        else if (model_ranks(model) == 1 || model->sharding.has_shared_failure) /* to be saved */
+            averages_take_back(validation->averages, weights, &second);
         TH_TRY(status);
     }
     return TH_OK;

@@ -11,8 +11,8 @@ static inline bool has_validation(const TrainSettings *settings) {
     return settings->validation.has_dataset || settings->validation.fraction > 0;
 }
 
-/* "dataset" with the changes of "validation.dataset", in order and with each sample once. It leaves
- * the host's facts as they are. Call source_close whatever the result. */
+/* "dataset" with the changes of "validation.dataset", in order and with each sample once. The facts
+ * that the host has keep their values. Call source_close whatever the result. */
 ThStatus validation_open_source(Host *host, const TrainSettings *settings, Source *source,
                                 ThError *error);
 /* The micro-batches of one validation. */

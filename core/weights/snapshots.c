@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 
+#include "checkpoint/changes.h"
 #include "checkpoint/manifest.h"
 #include "weights/locate.h"
 
@@ -158,14 +159,8 @@ ThStatus snapshots_choose(Snapshots *snapshots, SnapshotChoice choice, ThError *
 /* ---- The running mean ---- */
 
 static int64_t period_in_config(const json_t *config) {
-    const json_t *averagers = json_object_get(config, "averaging");
-    for (size_t i = 0; i < json_array_size(averagers); i++) {
-        const json_t *averager = json_array_get(averagers, i);
-        const char *name = json_string_value(json_object_get(averager, "plugin"));
-        if (name && !strcmp(name, RUNNING_MEAN))
-            return json_integer_value(json_object_get(averager, "every"));
-    }
-    return 0;
+    const json_t *averager = item_for_plugin(json_object_get(config, "averaging"), RUNNING_MEAN);
+    return json_integer_value(json_object_get(averager, "every"));
 }
 
 static ThStatus read_checkpoint_info(const char *folder, MeanInfo *info, ThError *error) {

@@ -62,8 +62,7 @@ ThStatus write_in_envelope(const char *path, Content content, ThError *error);
 
 /* ---- values.c ---- */
 
-/* Puts an odd value for one of the text's numbers or strings, if there is one. Gives the new size.
- */
+/* Puts an odd value for one of the text's numbers or strings, if any. Gives the new size. */
 int64_t change_value(char *text, int64_t size, int64_t room, uint64_t key);
 
 /* ---- readers.c and tokenizers.c: for what no command reaches quickly and without effects ---- */

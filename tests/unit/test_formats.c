@@ -55,7 +55,6 @@ static const char *weights_of_bytes(const char *bytes, int64_t size) {
 /* ---- Pickles ---- */
 
 static void plain_values_keep_their_paths_and_order(void **state) {
-    (void)state;
     write_torch("in.pt", BYTES("}(U\1zJ\xfe\xff\xff\xff"               /* "z": -2 */
                                "K\7](G\x3f\xe0\0\0\0\0\0\0\x88NU\2hie" /* 7: [0.5, ...] */
                                "U\4long\x8a\5\0\0\0\0\xffU\3infG\x7f\xf0\0\0\0\0\0\0" /* -2^32 */
@@ -70,14 +69,12 @@ static void plain_values_keep_their_paths_and_order(void **state) {
 }
 
 static void old_and_cyclic_containers_are_read(void **state) {
-    (void)state;
     assert_string_equal(
         weights_of_pickle(BYTES("ccollections\nOrderedDict\n]](U\1w" TENSOR "ea\x85R.")), "w");
     assert_string_equal(weights_of_pickle(BYTES("}q\0(U\4selfh\0U\1w" TENSOR "u.")), "w");
 }
 
 static void bad_pickles_are_refused(void **state) {
-    (void)state;
     assert_contains(weights_of_pickle(BYTES("}")), "ends too early");
     assert_contains(weights_of_pickle(BYTES("X\xff\xff\xff\xff.")), "ends too early");
     assert_contains(weights_of_pickle(BYTES("N(R.")), "lacks its operands");
@@ -93,7 +90,6 @@ static void bad_pickles_are_refused(void **state) {
 }
 
 static void views_must_lie_within_their_storage(void **state) {
-    (void)state;
     write_torch("in.pt", BYTES(VIEW("0", "\0", "\2", "\2") "."));
     assert_near(tensor_value(read_tensors("in.pt"), "", 1), 3, 0);
     assert_contains(weights_of_pickle(BYTES(VIEW("0", "\1", "\2", "\2") ".")), "reaches outside");
@@ -111,7 +107,6 @@ static const char *weights_of_repeated(const char *start, const char *step, int 
 }
 
 static void the_limits_of_pickles_hold(void **state) {
-    (void)state;
     assert_contains(weights_of_repeated("N", "\x85", 64), "holds no tensors");
     assert_contains(weights_of_repeated("N", "\x85", 65), "deeper than the limit of 64");
     assert_contains(weights_of_repeated("N", "2\x86", 60), "unfolds past the limit");
@@ -122,7 +117,6 @@ static void the_limits_of_pickles_hold(void **state) {
 /* ---- Other formats ---- */
 
 static void other_files_are_refused_with_the_cause(void **state) {
-    (void)state;
     assert_contains(weights_of_bytes(BYTES("")), "in is not a tensor file: it is empty");
     assert_contains(weights_of_bytes(BYTES("version https://git-lfs")), "git lfs pull");
     assert_contains(weights_of_bytes(BYTES("\x80\2}.")), "plain pickle");
@@ -155,7 +149,6 @@ static const char *chosen(const char *path, const char *names, const char *key) 
 }
 
 static void weights_are_found_where_they_plainly_are(void **state) {
-    (void)state;
     assert_string_equal(chosen("a.pt", "b.w a.w", NULL), "b.w a.w");
     assert_string_equal(chosen("a.pt", "rng ema/w model/a/w", NULL), "a.w");
     assert_string_equal(chosen("a.pt", "model/state_dict/w model/other", NULL), "w");
@@ -171,7 +164,6 @@ static void weights_are_found_where_they_plainly_are(void **state) {
 }
 
 static void doubt_about_the_weights_is_an_error(void **state) {
-    (void)state;
     assert_contains(chosen("a.pt", "model/w state_dict/w", NULL), "any of: model, state_dict;");
     assert_contains(chosen("a.pt", "g/w d/w d/v seed", NULL), "any of: g, d, / (the whole file);");
     assert_contains(chosen("a.pt", "optimizer/state/0", NULL), "no weights");
@@ -232,7 +224,6 @@ static void fail_each_call(FaultKind kind, const char *from, const char *to) {
 }
 
 static void every_failing_call_is_reported(void **state) {
-    (void)state;
     write_named("a.pt", "model/w");
     write_named("a.safetensors", "w");
     write_text("index.json", "{\"weight_map\": {\"w\": \"a.safetensors\"}}");

@@ -251,7 +251,7 @@ static void reads_see_the_values_from_before_the_run(void **state) {
     assert_near(value_in("c", 1), 14, 0);
 }
 
-static void plans_are_found_again_and_bounded(void **state) {
+static void plans_are_found_again_and_replaced(void **state) {
     const int64_t lengths[] = {1, 2, 1, 2, 3};
     for (int64_t i = 0; i < TH_COUNT(lengths) + 2L * MOST_PLANS; i++) {
         int64_t length = i < TH_COUNT(lengths) ? lengths[i] : i * 100;
@@ -285,7 +285,7 @@ int main(void) {
         BENCH_TEST(a_kernel_runs_though_its_first_output_is_empty),
         BENCH_TEST(dead_work_is_dropped_and_memory_reused),
         BENCH_TEST(reads_see_the_values_from_before_the_run),
-        BENCH_TEST(plans_are_found_again_and_bounded),
+        BENCH_TEST(plans_are_found_again_and_replaced),
         BENCH_TEST(a_draw_depends_on_its_name_and_is_known_on_the_host),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

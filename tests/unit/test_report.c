@@ -1,6 +1,7 @@
 /* The report's digest of a history too long to train for. */
 #include "report/digest.h"
 #include "report/report.h"
+#include "support/faults.h"
 #include "support/testing.h"
 
 enum { STEPS = 1000000, SPIKE_STEP = 654321 };
@@ -46,8 +47,25 @@ static void a_million_steps_are_thinned_without_losing_a_spike(void **state) {
     history_close(&history);
 }
 
+/* An entry that cannot be read now must not pass for the end, where a resume cuts the file. */
+static void a_resume_without_memory_keeps_the_history(void **state) {
+    History history;
+    write_long_history(&history);
+    int64_t bytes = history.stored;
+    history_close(&history);
+    fault_arm(FAULT_MEMORY, 1);
+    assert_int_equal(history_begin(&history, ".", ".", INT64_MAX, &(ThError){""}), TH_FAILED);
+    assert_true(fault_disarm(FAULT_MEMORY));
+    history_close(&history);
+    EXPECT_OK(history_open(&history, ".", &error));
+    assert_int_equal(history.stored, bytes);
+    history_close(&history);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
-        SCRATCH_TEST(a_million_steps_are_thinned_without_losing_a_spike)};
+        SCRATCH_TEST(a_million_steps_are_thinned_without_losing_a_spike),
+        SCRATCH_TEST(a_resume_without_memory_keeps_the_history),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

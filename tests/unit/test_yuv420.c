@@ -48,14 +48,21 @@ static void check(Conversion c, uint64_t key) {
     av_frame_free(&expected);
 }
 
+static void skip_without_avx2(void) {
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2"))
+        return;
+#endif
+    skip();
+}
+
 static void usual_sizes(void **state) {
     const Conversion cases[] = {{256, 340, 256, 340},
                                 {720, 1280, 256, 455},
                                 {720, 1280, 360, 640},
                                 {1080, 1920, 224, 398},
                                 {128, 228, 224, 399}};
-    if (!yuv420_suits(cases))
-        skip();
+    skip_without_avx2();
     for (int64_t i = 0; i < TH_COUNT(cases); i++) {
         assert_true(yuv420_suits(&cases[i]));
         check(cases[i], (uint64_t)i);
@@ -82,8 +89,7 @@ static void any_sizes_matrix_and_range(void **state) {
             checked++;
         }
     }
-    if (checked == 0)
-        skip();
+    skip_without_avx2();
     assert_true(checked > count / 4);
 }
 

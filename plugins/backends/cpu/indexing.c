@@ -92,6 +92,7 @@ static void gather_block(const Block *block, const void *context) {
     const Indexing *job = context;
     switch (th_dtype_size(job->views[PLAIN].dtype)) { /* a constant size makes memcpy one move */
     case 1: gather_elements(block, job, 1); break;
+    case 2: gather_elements(block, job, 2); break;
     case 4: gather_elements(block, job, 4); break;
     default: gather_elements(block, job, 8); break;
     }

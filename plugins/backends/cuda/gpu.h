@@ -1,4 +1,4 @@
-/* The back end's state, and its ops. All work goes to one stream, and only `download` waits. */
+/* The back end's state, and its ops. All work goes to one stream. */
 #ifndef CUDA_GPU_H
 #define CUDA_GPU_H
 

@@ -1,5 +1,5 @@
-/* The oracle: every primitive as a plain loop in float64. It declines all fused ops, so those run
- * as their definitions. Written to be checked by eye, not to be fast. */
+/* The least that a back end needs: every primitive as a plain loop in float64. It declines all
+ * fused ops, so those run as their definitions. Written to be checked by eye, not to be fast. */
 #include <trainhost/backend.h>
 #include <trainhost/random.h>
 #include <trainhost/scalar.h>
@@ -204,7 +204,7 @@ static ThStatus transfer(void *self, void *to, const void *from, int64_t bytes, 
 static const ThOption options[] = {TH_NO_OPTIONS};
 
 TH_BACKEND_PLUGIN("reference", char, options,
-                  .summary = "Plain float64 loops: slow, and the measure of the other back ends",
+                  .summary = "Plain float64 loops: slow, but a measure for other back ends",
                   .real = TH_F64, .allocate = allocate, .release = release, .upload = transfer,
                   .download = transfer, .prepare = prepare, .launch = launch,
                   .widens_bfloat16 = true)

@@ -99,7 +99,7 @@ static bool wait_until_ready(int socket, bool is_send, double deadline) {
     return true;
 }
 
-int socket_connect(const Address *address, double deadline) {
+static int connect_in_time(const Address *address, double deadline) {
     int socket = open_for(address), failure = 0;
     if (socket < 0 || connect(socket, &address->any, address_length(address)) == 0)
         return socket;
@@ -111,6 +111,21 @@ int socket_connect(const Address *address, double deadline) {
     }
     socket_close(&socket);
     return -1;
+}
+
+/* A call to a free port of this machine may be given that very port, and answer itself. */
+int socket_connect(const Address *address, double deadline) {
+    int socket = connect_in_time(address, deadline);
+    if (socket < 0)
+        return socket;
+    Address own = socket_own_address(socket), peer = socket_peer_address(socket);
+    if (memcmp(&own.any, &peer.any, address_length(&own)) == 0) {
+        /* Reset, so that the port is free at once for the rank that is to listen there. */
+        setsockopt(socket, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
+        errno = ECONNREFUSED;
+        socket_close(&socket);
+    }
+    return socket;
 }
 
 bool socket_move(int socket, bool is_send, void *data, int64_t bytes, int64_t *moved) {

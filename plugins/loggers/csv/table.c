@@ -30,7 +30,7 @@ static ThStatus add_column(Table *table, const char *name, ThError *error) {
     return TH_OK;
 }
 
-/* The first line, without its first cell. A table that has no whole line has no columns. */
+/* The first line, without its first cell. An empty file has no columns. */
 static ThStatus read_header(Table *table, FILE *file, ThError *error) {
     char name[PATH_MAX + 2];
     size_t length = 0;

@@ -58,7 +58,9 @@ static void stop(void *self) {
 static ThStatus open_run(void *self, const ThRunInfo *run, int64_t *last_step, ThError *error) {
     Wandb *wandb = self;
     const ThHost *host = wandb->http.host;
-    int64_t mode = run->is_replay ? MODE_ONLINE : wandb->settings.chosen_mode;
+    int64_t mode = run->is_trial    ? MODE_DISABLED
+                   : run->is_replay ? MODE_ONLINE
+                                    : wandb->settings.chosen_mode;
     wandb->http.run = run;
     if (mode == MODE_OFFLINE)
         th_message(host, TH_INFO, "wandb: offline; `trainhost sync %s` sends the run",

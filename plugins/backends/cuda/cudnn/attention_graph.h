@@ -31,8 +31,8 @@ typedef enum AttentionSlot {
 typedef struct AttentionShape {
     int64_t dtype, batch, heads, queries, keys, key_width, value_width;
     int64_t has_counts, bias_heads, is_deterministic;
-    int64_t strides[SLOT_DQ]
-                   [3]; /* of the batch, the tokens and the heads; all 0 for a dense tensor */
+    /* Of the batch, the tokens and the heads; all 0 for a dense tensor. */
+    int64_t strides[SLOT_DQ][3];
 } AttentionShape;
 
 /* The layout of a slot's tensor, in the order of axes given above. */

@@ -2,13 +2,8 @@
  * times, but from memory only once. The tables' gradients are sums down columns. */
 #include "rows.cuh"
 
-enum {
-    X,
-    SCALE,
-    SHIFT,
-    SEGMENTS,
-    DY
-}; /* a gate stands in for the scale, a residual for the shift */
+/* A gate stands in for the scale, and a residual for the shift. */
+enum { X, SCALE, SHIFT, SEGMENTS, DY };
 
 struct Grouped {
     Tensor out; /* y, or dx */

@@ -26,7 +26,7 @@ KERNEL trellis(IN_PLACE ThTrellis first) {
 
 static ThStatus prepare_trellis(Gpu *, const ThCall *call, ThPrepared *prepared, ThError *) {
     for (int i = 0; i < call->input_count; i++)
-        prepared->dense_inputs |= (uint64_t)!th_view_is_dense(&call->inputs[i]) << i;
+        require_dense_unless(th_view_is_dense(&call->inputs[i]), i, prepared);
     prepared->wide_inputs = call->inputs[0].dtype != TH_F32;
     prepared->workspace_bytes = th_trellis_workspace_bytes(call);
     return TH_OK;
