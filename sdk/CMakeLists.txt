@@ -19,5 +19,6 @@ write_basic_package_version_file(${CMAKE_BINARY_DIR}/${package}/TrainhostConfigV
 configure_file(trainhost.pc.in ${CMAKE_BINARY_DIR}/lib/pkgconfig/trainhost.pc @ONLY)
 
 install(DIRECTORY include/trainhost DESTINATION include)
+install(FILES python/trainhost_expect.py DESTINATION share/trainhost/python)
 install(DIRECTORY ${CMAKE_BINARY_DIR}/${package} DESTINATION lib/cmake)
 install(FILES ${CMAKE_BINARY_DIR}/lib/pkgconfig/trainhost.pc DESTINATION lib/pkgconfig)

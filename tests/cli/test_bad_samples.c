@@ -4,13 +4,6 @@
 #define EIGHT "--set dataset.values=[1,2,3,4,5,6,7,8] "
 #define SHUFFLED EIGHT "--set train.shuffle=true --set train.steps=12 --set dataset.bad=[2,5] "
 
-static int64_t count_of(const char *text, const char *part) {
-    int64_t count = 0;
-    for (; (text = strstr(text, part)); text++)
-        count++;
-    return count;
-}
-
 static void check_reports_and_resuming(int ranks) {
     write_text("run.json", LINE_CONFIG);
     const char *run = pool_format(scratch_pool(), "--config run.json --ranks %d " SHUFFLED, ranks);
@@ -19,11 +12,12 @@ static void check_reports_and_resuming(int ranks) {
     const char *parts = pool_format(scratch_pool(), "%s%s", first,
                                     trainhost_ok("%s --set train.loader_threads=0", run).err);
     assert_same_run("whole", "run");
-    assert_int_equal(count_of(whole, "sample 2 is unreadable"), 1);
-    assert_int_equal(count_of(whole, "sample 5 is unreadable"), 1);
-    assert_in_range(count_of(parts, "is unreadable"), 2, 3); /* each start reads the first batch */
+    assert_int_equal(occurrences(whole, "sample 2 is unreadable"), 1);
+    assert_int_equal(occurrences(whole, "sample 5 is unreadable"), 1);
+    /* Each start reads the first batch. */
+    assert_in_range(occurrences(parts, "is unreadable"), 2, 3);
     assert_int_equal(line_count(read_text("run/bad-samples.txt")), 2);
-    assert_int_equal(count_of(trainhost_ok("%s --overwrite", run).err, "is unreadable"), 2);
+    assert_int_equal(occurrences(trainhost_ok("%s --overwrite", run).err, "is unreadable"), 2);
 }
 
 static void each_is_reported_once_and_resuming_is_exact(void **state) {
@@ -72,9 +66,9 @@ static void validation_leaves_them_out_and_says_so(void **state) {
                         "validation.batch_size=2 --set validation.dataset.bad=[0,1,4] --ranks %d",
                         ranks)
                 .text);
-        assert_int_equal(count_of(outcome.err, "sample 4 is unreadable; validation leaves it out"),
-                         1);
-        assert_int_equal(count_of(outcome.err, "validation's figures are of 5 of its 8 samples"),
+        assert_int_equal(
+            occurrences(outcome.err, "sample 4 is unreadable; validation leaves it out"), 1);
+        assert_int_equal(occurrences(outcome.err, "validation's figures are of 5 of its 8 samples"),
                          1);
         assert_near(logged("val_loss", 4), 3 * (3 + 4 + 6 + 7 + 8) / 5.0 + 1, 1e-5);
     }

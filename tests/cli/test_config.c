@@ -95,6 +95,8 @@ static void bad_settings_are_refused(void **state) {
     trainhost_refuses("did you mean \"predict\"?", "perdict");
     trainhost_refuses("write --config run.json", "run.json");
     trainhost_refuses("grad needs --batch", "grad --config run.json");
+    trainhost_refuses("would replace the input",
+                      "grad --config run.json --batch run.json --out ./run.json");
 }
 
 static void broken_files_are_refused_with_their_line(void **state) {

@@ -25,9 +25,7 @@ static inline int dataset_leave(void **state) {
 /* With the facts of those before it, as validation has. Single quotes stand for double ones. */
 static inline ThStatus try_next_dataset(const char *plugin, const char *options) {
     require_plugin(plugin);
-    char *json = pool_format(scratch_pool(), "{%s}", options);
-    for (char *quote = json; (quote = strchr(quote, '\''));)
-        *quote = '"';
+    const char *json = with_double_quotes(pool_format(scratch_pool(), "{%s}", options));
     instance_stop(&test_dataset);
     return instance_start_named(&test_dataset, &test_host, TH_KIND_DATASET, plugin, json,
                                 &last_error);
@@ -98,11 +96,6 @@ static inline void sample_is_bad(int64_t index, const char *cause) {
     batch_clear(&batch);
     assert_int_equal(status, TH_BAD_INPUT);
     assert_contains(last_error.message, cause);
-}
-
-static inline void write_bytes(const char *path, const void *bytes, int64_t count) {
-    write_text(path, ""); /* for its folders */
-    EXPECT_OK(file_write(path, bytes, count, &error));
 }
 
 #endif

@@ -159,7 +159,7 @@ static void brainvision_is_read_in_each_layout(void **state) {
     const struct {
         const char *layout;
         const void *data;
-        size_t size;
+        int64_t size;
     } files[] = {
         {"DataFormat=BINARY", (int16_t[]){2, 1, -4, 2, 6, 3}, 12},
         {"DataFormat=BINARY\nDataOrientation=VECTORIZED\n[Binary "
@@ -376,8 +376,7 @@ static void damaged_files_are_read_or_refused(void **state) {
             for (uint64_t i = 0; i < 1 + key % 6; i++)
                 damaged[th_random_below(key, 2 * i, size)] =
                     bytes[th_random_below(key, 2 * i + 1, sizeof bytes)];
-            write_bytes(paths[file], damaged,
-                        (size_t)(key % 8 ? size : th_random_below(key, 99, size)));
+            write_bytes(paths[file], damaged, key % 8 ? size : th_random_below(key, 99, size));
             accepted += read_if_accepted(paths[file]);
         }
         assert_in_range(accepted, 1, 299);

@@ -10,14 +10,6 @@
 
 /* ---- Files ---- */
 
-static inline void write_bytes(const char *path, const void *bytes, size_t size) {
-    write_text(path, "");
-    FILE *file = fopen(path, "wb");
-    assert_non_null(file);
-    assert_int_equal(fwrite(bytes, 1, size, file), size);
-    assert_int_equal(fclose(file), 0);
-}
-
 typedef struct Signal {
     const char *label;
     int per_record;
@@ -90,7 +82,7 @@ static inline void write_npy(const char *path, const char *shape, const float *v
     snprintf(bytes, 129, "\x93NUMPY\1.v.%-117s\n", header);
     bytes[7] = bytes[9] = 0;
     memcpy(bytes + 128, values, size - 128);
-    write_bytes(path, bytes, size);
+    write_bytes(path, bytes, (int64_t)size);
 }
 
 static inline void write_ramps(const char *path, int channels, int samples) {
@@ -132,9 +124,7 @@ static inline int leave_eeg(void **state) {
 /* The options are JSON without the braces, and with single quotes for double ones. The facts of a
  * dataset started before stay, as they do for validation. */
 static inline ThStatus restart_eeg(const char *options, ThError *error) {
-    char *json = pool_format(scratch_pool(), "{%s}", options);
-    for (char *quote; (quote = strchr(json, '\''));)
-        *quote = '"';
+    const char *json = with_double_quotes(pool_format(scratch_pool(), "{%s}", options));
     instance_stop(&eeg.instance);
     return instance_start_named(&eeg.instance, &eeg.host, TH_KIND_DATASET, "eeg", json, error);
 }

@@ -25,7 +25,7 @@ static json_t *parse(const char *text) {
 
 static void assert_same_key(const json_t *actual, const json_t *expected, const char *key) {
     const json_t *ours = json_object_get(actual, key), *theirs = json_object_get(expected, key);
-    if (theirs && !json_equal(ours, theirs))
+    if (!json_equal(ours, theirs))
         fail_because("%s is %s, not %s", key, ours ? json_brief(ours).text : "missing",
                      json_brief(theirs).text);
 }
@@ -68,6 +68,8 @@ static void the_plugin_is_chosen_or_asked_for(void **state) {
                     "\"count\": 1");
     trainhost_refuses("may read it; name one with --plugin", "inspect both");
     trainhost_refuses("b.png: the file is empty", "inspect b.png");
+    write_text("own.safetensors", "");
+    trainhost_refuses("would replace the input", "inspect own.safetensors --out own.safetensors");
     trainhost_refuses("gone.mp4 does not exist", "inspect gone.mp4");
     trainhost_refuses("inspect takes one file", "inspect");
     trainhost_refuses("no content of its own for --out", "inspect videos --out a.safetensors");

@@ -14,19 +14,13 @@
                   "--set checkpoint.keep=2 --set checkpoint.best=val_ema_loss "                    \
                   "--set validation.fraction=0.1 --set validation.every=7 --threads 2"
 
-static int64_t warning_count(Outcome outcome) {
-    int64_t count = 0;
-    for (const char *at = outcome.err; (at = strstr(at, "warning")); at++)
-        count++;
-    return count;
-}
-
 static void survives_kills(const char *arguments) {
     const char *asked = getenv("KILLS");
     int64_t wanted = asked ? strtoll(asked, NULL, 10) : TEST_SANITIZED ? 1 : 4, kills = 0;
     double began = clock_seconds();
     /* Such as that some samples lack a field. A resume must add none. */
-    int64_t warnings = warning_count(trainhost_ok("%s " EVENTFUL " --output unbroken", arguments));
+    int64_t warnings =
+        occurrences(trainhost_ok("%s " EVENTFUL " --output unbroken", arguments).err, "warning");
     double longest_life = 0.6 * (clock_seconds() - began);
     for (uint64_t attempt = 0; kills < wanted;) {
         EXPECT_OK(file_remove("broken", &error));
@@ -38,7 +32,7 @@ static void survives_kills(const char *arguments) {
             }
             Outcome outcome = process_wait(process);
             if (((status = outcome.status) != 0 && status != 128 + SIGKILL) ||
-                warning_count(outcome) > warnings)
+                occurrences(outcome.err, "warning") > warnings)
                 fail_because("status %d after %lld kills:\n%s", status, (long long)kills,
                              outcome.err);
         }

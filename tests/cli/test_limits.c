@@ -12,10 +12,6 @@
 #define GIB ((int64_t)1 << 30)
 #define BYTES(literal) literal, (int64_t)sizeof(literal) - 1
 
-static void write_bytes(const char *path, const void *bytes, int64_t size) {
-    EXPECT_OK(file_write(path, bytes, size, &error));
-}
-
 static void write_hole(const char *path, const char *start, int64_t size) {
     write_text(path, start);
     assert_int_equal(truncate(path, size), 0);
@@ -114,7 +110,7 @@ static void is_refused(const char *cause) {
     trainhost_refuses(cause, "weights convert in refused.safetensors");
 }
 
-static void of_ranks(void **state) {
+static void of_axes(void **state) {
     write_safetensors("w", 8);
     is_read();
     write_safetensors("w", 9);
@@ -264,7 +260,7 @@ static void of_recordings(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(of_configs),          SCRATCH_TEST(of_checkpoints),
-        SCRATCH_TEST(of_tokenizers),       SCRATCH_TEST(of_ranks),
+        SCRATCH_TEST(of_tokenizers),       SCRATCH_TEST(of_axes),
         SCRATCH_TEST(of_headers),          SCRATCH_TEST(of_pickles),
         SCRATCH_TEST(of_a_pickles_length), SCRATCH_TEST(of_zips),
         SCRATCH_TEST(of_packed_lists),     SCRATCH_TEST(of_lists),

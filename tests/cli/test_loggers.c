@@ -15,13 +15,6 @@
 #define RESUME "--config run.json "
 #define HOSTILE "--set model.plugin=hostile "
 
-static int64_t occurrences(const char *text, const char *part) {
-    int64_t count = 0;
-    for (; (text = strstr(text, part)); text++)
-        count++;
-    return count;
-}
-
 /* Without the run's id. */
 static const char *moody_got(void) {
     return read_text("moody.txt") + 9;

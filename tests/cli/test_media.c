@@ -43,7 +43,6 @@ static const char *find_bytes(const char *path, const char *text, const char *pa
 }
 
 static void a_gif_loops_and_keeps_its_colours(void **state) {
-    (void)state;
     EXPECT_OK(write_frames("a.gif", 6, 31, 47, &error));
     const Sample *sample = assert_round_trip("a.gif", 31, 47);
     assert_memory_equal(quarter(sample, 0, 0), ((uint8_t[]){200, 40, 40}), 3);
@@ -51,7 +50,6 @@ static void a_gif_loops_and_keeps_its_colours(void **state) {
 }
 
 static void an_mp4_of_odd_size_repeats_its_edge(void **state) {
-    (void)state;
     EXPECT_OK(write_frames("a.mp4", 6, 31, 47, &error));
     const Sample *sample = assert_round_trip("a.mp4", 32, 48);
     assert_colour(pixel(sample, 0, 4, 47), GREEN);
@@ -61,7 +59,6 @@ static void an_mp4_of_odd_size_repeats_its_edge(void **state) {
 }
 
 static void a_png_is_lossless(void **state) {
-    (void)state;
     require_plugin("ffmpeg");
     write_clip("a.y4m", 1);
     const Sample *sample =
@@ -71,7 +68,6 @@ static void a_png_is_lossless(void **state) {
 }
 
 static void a_failure_leaves_no_file(void **state) {
-    (void)state;
     ThError error;
     assert_int_equal(write_frames("a.png", 2, 8, 8, &error), TH_BAD_INPUT);
     assert_contains(error.message, "a.png: a .png file holds one frame");

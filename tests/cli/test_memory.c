@@ -6,6 +6,7 @@
              "model.attention_head_dim=32 --set train.batch_size=64 --set log.samples_every=0"
 
 static void the_published_model_is_planned_without_data(void **state) {
+    require_plugin("latents");
     Outcome outcome = trainhost_ok("plan --config " TEST_SOURCE_DIR
                                    "/examples/published/miniflux-384p.json --json");
     assert_near(printed_number(outcome, "parameters"), 1972059200, 0);
@@ -39,7 +40,6 @@ static void recomputation_changes_no_bit(const char *arguments) {
 
 /* Small results are always kept, so the models that all tests share remake few. */
 static void recomputation_changes_no_bit_in_any_setting(void **state) {
-    write_text("run.json", LINE_CONFIG);
     const char *wide = TINY_DIT " --set model.attention_head_dim=32 --set train.batch_size=16 "
                                 "--set log.samples_every=0";
     const char *settings[] = {"--set train.accumulate=2", "--set train.precision=bf16",

@@ -3,14 +3,6 @@
 
 #define FIXTURES TEST_SOURCE_DIR "/tests/plugins"
 
-static const char *shell(const char *script) {
-    write_text("script.sh", script);
-    Outcome outcome = process_wait(program_start("bash -eu script.sh"));
-    if (outcome.status)
-        fail_because("%s%s", outcome.out, outcome.err);
-    return outcome.out;
-}
-
 /* What is installed from a sanitized build cannot load a plugin that is not. */
 static void install_and_move(void) {
     skip_if_sanitized();
@@ -23,7 +15,7 @@ static void plugins_build_against_it_with_cmake_and_pkg_config(void **state) {
     install_and_move();
     write_text("run.json", LINE_CONFIG);
     write_text("CMakeLists.txt", "cmake_minimum_required(VERSION 3.20)\nproject(line C)\n"
-                                 "find_package(Trainhost 0.1 REQUIRED)\n"
+                                 "find_package(Trainhost 1.0 REQUIRED)\n"
                                  "trainhost_add_plugin(line SOURCES \"" FIXTURES "/line.c\")\n");
     shell(ON_PATH "cmake -B made && cmake --build made\n"
                   "export PKG_CONFIG_PATH=\"$PWD/there now/lib/pkgconfig\"\n"

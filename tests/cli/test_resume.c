@@ -65,7 +65,7 @@ static void signals_finish_the_step_and_save(void **state) {
     assert_same_run("whole", "run");
 }
 
-/* Large products, so that nearly every signal strikes inside a library's kernel. */
+/* Large products, so that nearly every signal strikes inside a kernel. */
 static void signals_disturb_no_kernel(void **state) {
     const char *run =
         MLP " --set dataset.height=64 --set model.width=48 --set train.batch_size=2400 "

@@ -23,10 +23,10 @@ static int steps(void) {
 static void train_on(const char *arguments, int ranks, const char *strategy, const char *more) {
     print_message("%d ranks, %s %s\n", ranks, strategy, more);
     trainhost_ok("%s " BOTH_AVERAGES
-                 " --set train.steps=%d --set train.batch_size=%d --set train.clip_grad=0.5 "
+                 " --set train.steps=%d --set train.batch_size=2 --set train.clip_grad=0.5 "
                  "--set optimizer.eps=1e-5 --set checkpoint.every=%d --set checkpoint.keep=0 --set "
                  "validation.fraction=0.2 --set validation.every=%d %s %s %s",
-                 arguments, steps(), 2, steps() / 3, steps() / 2,
+                 arguments, steps(), steps() / 3, steps() / 2,
                  is_in_float64() ? "--set device=reference" : "", on_ranks(ranks, strategy).text,
                  more);
 }

@@ -156,9 +156,10 @@ static void groups_must_divide_the_ranks(void **state) {
 
 /* In units of the weights' size: a ring sends (n - 1) / n of it for a gather or a scatter. */
 static void the_plan_has_memory_and_traffic_of_a_rank(void **state) {
+    require_plugin("latents");
     const char *plan = "plan --json --config " TEST_SOURCE_DIR
                        "/examples/published/miniflux-384p.json --set train.accumulate=1 --set "
-                       "train.recompute=all --set device=cpu";
+                       "train.recompute=all --set device=cpu --set train.precision=fp32";
     const struct {
         const char *strategy;
         double sent, state; /* weights, gradients and both moments */

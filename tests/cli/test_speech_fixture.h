@@ -24,10 +24,7 @@ static inline void write_tone(const char *path, double seconds) {
 
 /* Single quotes stand for double ones. */
 static inline void write_json(const char *path, const char *text) {
-    char *json = pool_copy_text(scratch_pool(), text);
-    for (char *quote = json; (quote = strchr(quote, '\''));)
-        *quote = '"';
-    write_text(path, json);
+    write_text(path, with_double_quotes(text));
 }
 
 static inline const char *speech_options(const char *options) {

@@ -51,7 +51,6 @@ static void check_file(const char *path, json_t *expected) {
 }
 
 static void every_sample_gives_its_expected_tensors(void **state) {
-    (void)state;
     json_t *files, *expected;
     const char *name;
     EXPECT_OK(json_read_file(sample("expected.json").text, &files, &error));
@@ -73,7 +72,6 @@ static const char *selected(const char *name, const char *options) {
 }
 
 static void the_weights_are_found_and_unwrapped(void **state) {
-    (void)state;
     const char *plain = selected("state_dict.pt", "");
     assert_int_equal(line_count(plain), 9);
     assert_string_equal(selected("ddp_prefix.pt", ""), plain);
@@ -91,7 +89,6 @@ static void the_weights_are_found_and_unwrapped(void **state) {
 }
 
 static void a_checkpoint_gives_its_plain_values(void **state) {
-    (void)state;
     TensorFile file;
     EXPECT_OK(tensor_file_open(&file, sample("icefall_style.pt").text, &error));
     const json_t *values = file.values;
@@ -116,7 +113,6 @@ static const char *const one_of_each_kind[] = {
     "compressed.npz", "stored.npz", "protocol4.pt"};
 
 static void truncated_files_are_refused(void **state) {
-    (void)state;
     for (int64_t i = 0; i < TH_COUNT(one_of_each_kind); i++) {
         int64_t size;
         const char *bytes = read_sample(one_of_each_kind[i], &size);
@@ -129,7 +125,6 @@ static void truncated_files_are_refused(void **state) {
 }
 
 static void a_flipped_bit_in_a_zip_is_caught(void **state) {
-    (void)state;
     TensorFile file;
     int64_t size;
     char *bytes = read_sample("state_dict.pt", &size);
@@ -142,7 +137,6 @@ static void a_flipped_bit_in_a_zip_is_caught(void **state) {
 
 /* In this process, for speed. The sanitizers watch for what a status cannot show. */
 static void damage_anywhere_is_refused_or_harmless(void **state) {
-    (void)state;
     for (int64_t i = 0; i < TH_COUNT(one_of_each_kind); i++) {
         int64_t size, refusals = 0;
         char *bytes = read_sample(one_of_each_kind[i], &size);

@@ -71,7 +71,9 @@ static void validation_has_the_error_rates_of_eval(void **state) {
     int64_t best = 2;
     for (int64_t step = 4; step <= 6; step += 2)
         best = logged("val_cer", step) < logged("val_cer", best) ? step : best;
-    assert_true(path_exists(path_format("run/checkpoint-%lld", (long long)best).text));
+    assert_true(
+        files_equal("run/best/manifest.json",
+                    path_format("run/checkpoint-%lld/manifest.json", (long long)best).text));
 }
 
 /* Five batches leave one rank without any in the last round. */

@@ -14,7 +14,6 @@ static void assert_frames(const Sample *sample, const int *expected, int64_t cou
     assert_frames(sample, (int[]){__VA_ARGS__}, TH_COUNT(((int[]){__VA_ARGS__})))
 
 static void stride_skips_frames(void **state) {
-    (void)state;
     write_clip("a.y4m", 24);
     const Sample *sample =
         take(1, CLIP WHOLE "\"frames\": 3, \"stride\": 4, \"clip_start\": \"centre\"");
@@ -25,7 +24,6 @@ static void stride_skips_frames(void **state) {
 }
 
 static void fps_goes_by_time(void **state) {
-    (void)state;
     write_clip("a.y4m", 24);
     ASSERT_FRAMES(take(1, CLIP WHOLE "\"frames\": 4, \"fps\": 8, \"clip_start\": \"first\""), 0, 1,
                   3, 4);
@@ -38,7 +36,6 @@ static void fps_goes_by_time(void **state) {
 }
 
 static void clips_of_one_video_share_it_out(void **state) {
-    (void)state;
     write_clip("a.y4m", 24);
     const Sample *samples =
         take(3, CLIP WHOLE "\"frames\": 4, \"clips_per_video\": 3, \"clip_start\": \"first\"");
@@ -49,7 +46,6 @@ static void clips_of_one_video_share_it_out(void **state) {
 }
 
 static void random_starts_reach_both_ends(void **state) {
-    (void)state;
     write_clip("a.y4m", 6);
     const Sample *samples = take(40, CLIP WHOLE "\"frames\": 2, \"stride\": 3");
     unsigned starts = 0;
@@ -61,7 +57,6 @@ static void random_starts_reach_both_ends(void **state) {
 }
 
 static void short_videos_are_skipped_held_or_looped(void **state) {
-    (void)state;
     write_clip("a.y4m", 3);
     expect_refusal(CLIP "\"frames\": 4", "a.y4m: it is too short: 3 frames, fewer than the 4");
     ASSERT_FRAMES(take(1, CLIP WHOLE "\"frames\": 5, \"short_videos\": \"hold\""), 0, 1, 2, 2, 2);
@@ -69,7 +64,6 @@ static void short_videos_are_skipped_held_or_looped(void **state) {
 }
 
 static void a_manifest_chooses_frames(void **state) {
-    (void)state;
     write_clip("a.y4m", 12);
     write_text("m.jsonl", "{\"video\": \"a.y4m\", \"frames\": [9, 2, 5]}\n");
     ASSERT_FRAMES(take(1, "\"path\": \"m.jsonl\", " WHOLE "\"frames\": 3"), 9, 2, 5);
@@ -86,7 +80,6 @@ static int red_width(const Sample *sample) {
 }
 
 static void frames_are_scaled_to_cover_and_cropped(void **state) {
-    (void)state;
     write_clip("a.y4m", 2);
     const Sample *samples = take(1, CLIP "\"frames\": 2, \"height\": 16, \"width\": 16");
     assert_clip_colours(samples);
@@ -103,7 +96,6 @@ static void frames_are_scaled_to_cover_and_cropped(void **state) {
 
 /* 48x32 becomes 31.5x21, and only at 32 is there room to move the crop. */
 static void the_scaled_size_is_rounded_down_or_to_the_nearest(void **state) {
-    (void)state;
     write_clip("a.y4m", 1);
     const char *options = CLIP "\"frames\": 1, \"width\": 31, \"height\": 21, \"crop\": \"random\"";
     for (int rounds = 0; rounds < 2; rounds++) {
@@ -117,7 +109,6 @@ static void the_scaled_size_is_rounded_down_or_to_the_nearest(void **state) {
 }
 
 static void some_clips_are_flipped(void **state) {
-    (void)state;
     write_clip("a.y4m", 1);
     const Sample *samples = take(40, CLIP WHOLE "\"frames\": 1, \"flip\": true");
     int flipped = 0;
@@ -145,7 +136,6 @@ static uint64_t digest_with_cache(const char *megabytes) {
 }
 
 static void the_cache_changes_no_bit(void **state) {
-    (void)state;
     write_clip("a.y4m", 24);
     ffmpeg("-i a.y4m -c:v mpeg4 -g 6 -bf 2 a.mp4");
     uint64_t without = digest_with_cache("0");
@@ -154,7 +144,6 @@ static void the_cache_changes_no_bit(void **state) {
 }
 
 static void stride_and_fps_exclude_each_other(void **state) {
-    (void)state;
     write_clip("a.y4m", 24);
     expect_refusal(CLIP "\"stride\": 2, \"fps\": 6", "stride and fps");
 }

@@ -22,7 +22,6 @@ static void expect_file_refused(const char *path, int frames, const char *words)
 }
 
 static void every_frame_is_found_by_seeking(void **state) {
-    (void)state;
     static const char *const encodings[] = {
         "-c:v mpeg4 -q:v 1 -g 6 -bf 2 b.mp4",
         "-c:v mpeg4 -q:v 1 -g 6 -bf 2 b.avi",
@@ -105,7 +104,6 @@ static void tiff_and_ppm_are_images_too(void **state) {
 }
 
 static void pixels_are_made_square(void **state) {
-    (void)state;
     write_clip("a.y4m", 1);
     /* Shown 96 by 32, and red in its left quarter alone: a square crop has no red. */
     ffmpeg("-i a.y4m -vf crop=32:32:16:0,setsar=3 -c:v ffv1 wide.mkv");
@@ -116,7 +114,6 @@ static void pixels_are_made_square(void **state) {
 }
 
 static void cover_art_is_not_a_video(void **state) {
-    (void)state;
     write_clip("a.y4m", 1);
     ffmpeg("-f lavfi -i sine=d=1 -i a.y4m -map 0 -map 1 -c:v mjpeg -disposition:v attached_pic "
            "song.mp4");
@@ -124,7 +121,6 @@ static void cover_art_is_not_a_video(void **state) {
 }
 
 static void bad_files_are_named(void **state) {
-    (void)state;
     write_text("empty.mp4", "");
     expect_file_refused("empty.mp4", 1, "the file is empty");
     write_text("page.mp4", "<html>Not found</html>");
@@ -177,7 +173,6 @@ static void check_awkward_error(const char *path, const json_t *entry) {
 }
 
 static void awkward_videos_give_the_expected_values(void **state) {
-    (void)state;
     require_plugin("video");
     const char *folder =
         realpath(shared_path("data/awkward").text, POOL_NEW(scratch_pool(), char, PATH_MAX));

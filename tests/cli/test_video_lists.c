@@ -31,7 +31,6 @@ static void assert_pair(const char *options, Pair expected) {
 }
 
 static void a_folder_is_searched_with_its_captions(void **state) {
-    (void)state;
     write_two_clips();
     write_text("my clips/._one a.y4m", "a resource fork");
     assert_int_equal(symlink("..", "my clips/loop"), 0);
@@ -43,7 +42,6 @@ static void a_folder_is_searched_with_its_captions(void **state) {
 }
 
 static void every_form_of_manifest_is_read(void **state) {
-    (void)state;
     const Pair bare = {{"", ""}, {-1, -1}}, labels = {{"", ""}, {3, 10}};
     const Pair texts = {{"red, \"big\"", "caf\xc3\xa9"}, {-1, -1}};
     const struct {
@@ -73,7 +71,6 @@ static void every_form_of_manifest_is_read(void **state) {
 }
 
 static void utf16_is_read(void **state) {
-    (void)state;
     write_two_clips();
     FILE *file = fopen("lists/m", "wb");
     assert_non_null(file);
@@ -85,7 +82,6 @@ static void utf16_is_read(void **state) {
 }
 
 static void a_bad_manifest_names_line_and_cause(void **state) {
-    (void)state;
     static const char *const faults[][2] = {
         {ONE " 3\n\n" TWO " cat\n", "lists/m: line 3: the label \"cat\""},
         {ONE " 3\n" TWO "\n", "lists/m: line 2: it has no label"},
@@ -108,7 +104,6 @@ static void a_bad_manifest_names_line_and_cause(void **state) {
 }
 
 static void a_path_without_an_ending_means_mp4(void **state) {
-    (void)state;
     write_clip("one a.mp4", 1);
     write_clip("two.mp4", 2);
     write_text("lists/m", "../one a 3\n../two 10\n");
@@ -116,7 +111,6 @@ static void a_path_without_an_ending_means_mp4(void **state) {
 }
 
 static void what_is_left_out_is_said(void **state) {
-    (void)state;
     write_two_clips();
     write_text("lists/m", ONE " 3\ngone.mp4 4\n" TWO " 10\n");
     assert_pair(MANIFEST ", \"skip_missing\": true", (Pair){{"", ""}, {3, 10}});

@@ -88,6 +88,7 @@ static void hugging_faces_layout_comes_back_unchanged(void **state) {
 static void an_export_harms_nothing_and_hides_nothing(void **state) {
     train(AUTOENCODER);
     const char *config = read_text("run/config.json");
+    assert_int_equal(remove("run/metrics.csv"), 0); /* as without the csv logger */
     trainhost_refuses("is a run's folder", "weights export run run --format hf --overwrite");
     assert_contains(
         trainhost_ok("weights export run run/hf.safetensors --format hf --overwrite").err,

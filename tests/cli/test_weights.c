@@ -74,7 +74,6 @@ static void assert_has_facts(const char *path) {
 /* ---- list, convert and export ---- */
 
 static void the_commands_are_listed(void **state) {
-    (void)state;
     const char *listing = trainhost_ok("weights").out;
     assert_contains(listing, "weights average");
     assert_null(strstr(listing, "predict"));
@@ -83,7 +82,6 @@ static void the_commands_are_listed(void **state) {
 }
 
 static void a_folder_means_its_final_or_newest_sound_weights(void **state) {
-    (void)state;
     write_run();
     assert_string_equal(trainhost_ok("weights list run").out,
                         "count  int64     []\nw      float32   [1]\n");
@@ -105,7 +103,6 @@ static void a_folder_means_its_final_or_newest_sound_weights(void **state) {
 }
 
 static void a_round_trip_through_pt_loses_nothing(void **state) {
-    (void)state;
     write_run();
     trainhost_ok("weights convert run new/a.pt");
     trainhost_ok("weights convert new/a.pt b.safetensors");
@@ -113,7 +110,6 @@ static void a_round_trip_through_pt_loses_nothing(void **state) {
 }
 
 static void export_changes_only_the_floats(void **state) {
-    (void)state;
     write_run();
     trainhost_ok("weights export run out.pt --format upstream --dtype bf16");
     assert_int_equal(tensor_named(read_tensors("out.pt"), "w")->dtype, TH_BF16);
@@ -126,7 +122,6 @@ static void export_changes_only_the_floats(void **state) {
 }
 
 static void a_value_that_the_type_cannot_hold_is_refused(void **state) {
-    (void)state;
     write_weights(".", "large", (ThArray){&(float){1e5F}, TH_F32, TH_SHAPE(1)}, 0);
     trainhost_refuses("w has the value 100000, which float16 cannot hold",
                       "weights export large.safetensors a.pt --format upstream --dtype float16");
@@ -135,7 +130,6 @@ static void a_value_that_the_type_cannot_hold_is_refused(void **state) {
 }
 
 static void outputs_are_guarded(void **state) {
-    (void)state;
     write_run();
     write_text("out.pt", "precious");
     trainhost_refuses("--overwrite", "weights convert run out.pt");
@@ -148,7 +142,6 @@ static void outputs_are_guarded(void **state) {
 /* ---- average ---- */
 
 static void checkpoints_are_chosen_by_step(void **state) {
-    (void)state;
     write_run();
     assert_near(averaged("run"), 87.5, 0);
     assert_near(averaged("run --last 2 --use ema"), -112.5, 0);
@@ -167,7 +160,6 @@ static void checkpoints_are_chosen_by_step(void **state) {
 }
 
 static void sums_are_in_double_and_of_like_tensors(void **state) {
-    (void)state;
     write_weights(".", "a", (ThArray){&(float){1e9F}, TH_F32, TH_SHAPE(1)}, 0);
     write_weights(".", "b", (ThArray){&(float){1}, TH_F32, TH_SHAPE(1)}, 0);
     write_weights(".", "c", (ThArray){&(float){1}, TH_F32, TH_SHAPE(1, 1)}, 0);
@@ -178,7 +170,6 @@ static void sums_are_in_double_and_of_like_tensors(void **state) {
 }
 
 static void intervals_reach_back_to_pruned_checkpoints(void **state) {
-    (void)state;
     write_run();
     assert_near(averaged("run --interval"), 75, 0);                  /* 30 to 120 */
     assert_near(averaged("run --interval --last 1"), 115, 0);        /* 110 and 120 */
@@ -191,7 +182,6 @@ static void intervals_reach_back_to_pruned_checkpoints(void **state) {
 }
 
 static void the_interval_average_matches_icefall(void **state) {
-    (void)state;
 #define ENDS "weights average '" REFERENCE "/start.safetensors' '" REFERENCE "/end.safetensors' "
     trainhost_refuses("give --steps", ENDS "--interval --out out.pt");
     trainhost_refuses("give --every", ENDS "--interval --steps 1130,2870 --out out.pt");
@@ -217,7 +207,6 @@ static ThStatus average_run(bool is_interval, ThError *error) {
 }
 
 static void every_failing_call_of_an_average_is_reported(void **state) {
-    (void)state;
     write_run();
     for (int trial = 0; trial < 2 * FAULT_KINDS; trial++) {
         FaultKind kind = trial / 2;
@@ -238,7 +227,6 @@ static void every_failing_call_of_an_average_is_reported(void **state) {
 /* ---- running_mean ---- */
 
 static void the_running_mean_is_the_mean_of_every_nth_step(void **state) {
-    (void)state;
     write_text("run.json",
                "{\"model\": {\"plugin\": \"mlp\"}, \"train\": {\"batch_size\": 4},"
                "\"dataset\": {\"plugin\": \"shapes\", \"frames\": 1, \"height\": 8, \"width\": 8},"

@@ -243,7 +243,9 @@ static void leaving_idle_hooks_out_of_the_plan_changes_no_bit(void **state) {
     const char *run = TINY "--set train.steps=8 --set model.batch_count=0";
     trainhost_ok("%s --output old --set train.batch_size=1", run);
     trainhost_ok("%s --output new --set train.batch_size=null --set train.max_duration=1", run);
-    assert_true(is_unchanged("encoder_embed.conv.0.weight"));
+    const Batch *old = read_tensors("old/model.safetensors");
+    for (int64_t i = 0; i < old->fields.count; i++)
+        assert_true(is_unchanged(old->fields.items[i].name));
 }
 
 /* Nearly every batch has a shape of its own, and so needs a plan of its own. */

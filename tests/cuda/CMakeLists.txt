@@ -51,6 +51,10 @@ if(CUDNN_INCLUDE_DIR)
   add_subdirectory(cudnn)
 endif()
 
+file(GLOB sources ${examples}/custom_op/*.c ${examples}/custom_op/*.cu)
+add_emulated_plugin(snake SOURCES ${sources})
+target_compile_definitions(emulated_snake_plugin PRIVATE SNAKE_HAS_CUDA)
+
 add_library(planted_bugs SHARED planted_bugs.cu)
 emulate_kernels(planted_bugs)
 

@@ -4,6 +4,7 @@
 
 #include "emulator/emulator.h"
 #include "fixture.h"
+#include "runtime/strides.h"
 #include "support/workbench.h"
 
 #define VIEWS(...) (ThView[]){__VA_ARGS__}, TH_COUNT(((ThView[]){__VA_ARGS__}))
@@ -33,9 +34,7 @@ static int leave(void **state) {
 }
 
 static ThView tensor(ThDtype dtype, ThShape shape) {
-    ThView view = {NULL, dtype, shape};
-    for (int64_t axis = 0; axis < shape.rank; axis++)
-        view.strides[axis] = th_shape_span(&shape, axis + 1, shape.rank);
+    ThView view = view_dense(dtype, shape);
     EXPECT_OK(device_allocate(&bench.device, th_shape_count(&shape) * th_dtype_size(dtype),
                               &view.data, &error));
     assert_true(LIST_PUSH(allocations, view.data));

@@ -188,7 +188,9 @@ def test_peft_adapts_no_other_layer_whose_name_ends_alike():
     peer.write_run(dit, workload)
     save_file(peer.make_weights(dit, workload, "cpu"), "weights.safetensors")
     options = '--set lora.targets=["proj_out","*.to_q"] --set train.init=weights.safetensors'
-    trainhost(f"--config run.json --output run --set train.steps=2 --set optimizer.lr=0.1 {options}")
+    trainhost(
+        f"--config run.json --output run --set train.steps=2 --set optimizer.lr=0.1 {options}"
+    )
     trainhost("weights export run adapter --format peft")
     model = peft.PeftModel.from_pretrained(skeleton(load_file("weights.safetensors")), "adapter")
     assert len(model.base_model.targeted_module_names) == 3

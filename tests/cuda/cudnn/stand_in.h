@@ -1,6 +1,5 @@
 /* A stand-in for cuDNN's backend API. It runs any graph that it is given, operation by operation,
- * so it checks what a graph means and where its tensors lie, but not that cuDNN has a kernel for
- * it.
+ * so it checks what a graph means and where its tensors lie, but not that cuDNN has its kernel.
  *
  * EMULATED_CUDNN chooses another behaviour:
  *   "planless"  no graph has an engine
@@ -44,8 +43,6 @@ enum { STAND_IN_WORKSPACE = 1000 };
 
 cudnnStatus_t queue_graph(cudaStream_t stream, const Described *graph, const Described *pack);
 
-/* ---- operations.c ---- */
-
 /* A tensor's values, dense and in the order of its axes. */
 typedef struct Values {
     ThShape shape;
@@ -61,6 +58,8 @@ Values *new_result(Execution *execution, const Described *operation,
                    cudnnBackendAttributeName_t name);
 /* Rounds the last result, and writes a stored one: so many rows of each sample, if given. */
 void finish_result(Execution *execution, const Values *row_counts);
+
+/* ---- operations.c ---- */
 
 void run_operation(Execution *execution, const Described *operation);
 

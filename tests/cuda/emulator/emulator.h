@@ -5,11 +5,12 @@
  * about it. The device's memory can be touched only by that work.
  *
  * Read from the environment:
- *   EMULATED_CUDA_ORDER   "descending" reverses blocks, warps and lanes on streams made from then
- * on EMULATED_CUDA_GPUS    how many there are; 1 EMULATED_CUDA_DRIVER  its version, or 0 for none;
- * that of the toolkit EMULATED_CUDA_MAJOR   the compute capability; 9 EMULATED_CUDA_MIB     the
- * memory of a GPU; 16384 EMULATED_CUDA_TRACE   a file that gets a line for each kernel, product,
- * allocation and wait */
+ *   EMULATED_CUDA_ORDER   "descending" reverses blocks, warps and lanes on new streams
+ *   EMULATED_CUDA_GPUS    how many there are; 1
+ *   EMULATED_CUDA_DRIVER  its version, or 0 for none; that of the toolkit
+ *   EMULATED_CUDA_MAJOR   the compute capability; 9
+ *   EMULATED_CUDA_MIB     the memory of a GPU; 16384
+ *   EMULATED_CUDA_TRACE   a file that gets a line for each kernel, product, allocation and wait */
 #ifndef TESTS_CUDA_EMULATOR_H
 #define TESTS_CUDA_EMULATOR_H
 

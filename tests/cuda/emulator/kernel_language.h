@@ -69,8 +69,4 @@ static inline int atomicCAS(int *address, int expected, int value) {
     return old;
 }
 
-static inline float rsqrtf(float x) {
-    return 1 / sqrtf(x);
-}
-
 #endif

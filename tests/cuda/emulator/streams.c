@@ -115,10 +115,6 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
     return is_a_stream(stream) ? wait_for(end_of(stream)) : answer(cudaErrorInvalidResourceHandle);
 }
 
-cudaError_t cudaStreamQuery(cudaStream_t stream) {
-    return is_a_stream(stream) ? ask_about(end_of(stream)) : answer(cudaErrorInvalidResourceHandle);
-}
-
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
     cudaError_t result = cudaStreamSynchronize(stream);
     if (is_a_stream(stream))
