@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(trainhost VERSION 0.1.0 DESCRIPTION "A plugin host for training neural networks" LANGUAGES C)
+project(trainhost VERSION 1.0.0 DESCRIPTION "A plugin host for training neural networks" LANGUAGES C)
 
 option(TRAINHOST_WERROR "Treat warnings as errors" OFF)
 set(TRAINHOST_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
