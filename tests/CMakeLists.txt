@@ -21,12 +21,27 @@ target_compile_definitions(test_support PUBLIC
   TEST_EMULATED_DIR="${emulated_dir}" TEST_BUILD_DIR="${CMAKE_BINARY_DIR}"
   TEST_SHARED_DIR="${TRAINHOST_SHARED}" TEST_SANITIZED=$<BOOL:${sanitizers}>)
 
-# Plugins that exist only to be tested.
-file(GLOB fixtures CONFIGURE_DEPENDS plugins/*.c)
+function(add_test_plugin name)
+  trainhost_add_plugin(${name} SOURCES ${ARGN})
+  set_target_properties(${name}_plugin PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${test_plugin_dir})
+endfunction()
+
+# Plugins that exist only to be tested, and those of the examples.
+set(examples ${PROJECT_SOURCE_DIR}/examples)
+file(GLOB fixtures CONFIGURE_DEPENDS plugins/*.c ${examples}/gpt/*.c)
 foreach(source IN LISTS fixtures)
   cmake_path(GET source STEM name)
-  trainhost_add_plugin(${name} SOURCES ${source})
-  set_target_properties(${name}_plugin PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${test_plugin_dir})
+  add_test_plugin(${name} ${source})
+endforeach()
+add_test_plugin(snake ${examples}/custom_op/model.c ${examples}/custom_op/snake.c)
+
+# The sources of `trainhost new`, each as templates/KIND/starter.so.
+file(GLOB templates CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/sdk/templates/*/starter.c)
+foreach(source IN LISTS templates)
+  string(REGEX REPLACE ".*/([a-z]+)/starter.c" "\\1" kind ${source})
+  trainhost_add_plugin(starter_${kind} SOURCES ${source})
+  set_target_properties(starter_${kind}_plugin PROPERTIES
+    OUTPUT_NAME starter LIBRARY_OUTPUT_DIRECTORY templates/${kind})
 endforeach()
 
 # GCC 12's leak check can misjudge a plugin's thread-local memory and crash; the rest is for speed.
@@ -75,6 +90,18 @@ target_link_libraries(device_check PRIVATE op_cases)
 # The emulator switches stacks in x86-64 assembly.
 if(CUDAToolkit_FOUND AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_subdirectory(cuda)
+endif()
+# These build plugins as strangers do, which a sanitized host cannot load.
+find_package(Python3 3.11 QUIET COMPONENTS Interpreter)
+if(Python3_FOUND AND NOT TRAINHOST_SANITIZE)
+  foreach(folder docs releases)
+    add_test(NAME test_${folder} COMMAND Python3::Interpreter -B -m unittest test_${folder}
+      WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/${folder})
+    set_tests_properties(test_${folder} PROPERTIES
+      TIMEOUT 900 COST 100 ENVIRONMENT "BUILD_DIR=${CMAKE_BINARY_DIR}")
+  endforeach()
+elseif(NOT TRAINHOST_SANITIZE)
+  message(STATUS "Leaving out the tests of the manual and of releases: they need Python 3.11")
 endif()
 add_subdirectory(fuzz)
 add_subdirectory(ranks)
