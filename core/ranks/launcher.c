@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/epoll.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -22,6 +23,7 @@ typedef struct Launch {
     bool has_reported[MOST_LAUNCHED_RANKS];
     Brood brood;
     int listener, signals;
+    int news; /* an epoll of the tethers, which tells in what order the ranks spoke or ended */
     int passed_signal;
     bool has_children;
     double deadline; /* infinite until the job is over */
@@ -154,22 +156,29 @@ static bool end_stragglers(Launch *launch) {
     return has_found_any;
 }
 
+static void tie_rank(Launch *launch) {
+    Tether *tether = &launch->tethers[launch->tied_count];
+    struct epoll_event event = {EPOLLIN, {.u64 = (uint64_t)launch->tied_count}};
+    if (!tether_accept(launch->listener, tether))
+        return;
+    launch->tied_count++;
+    if (epoll_ctl(launch->news, EPOLL_CTL_ADD, tether->socket, &event) != 0) {
+        settle(launch, TH_FAILED, path_format("cannot watch the ranks: %s", strerror(errno)).text);
+        kill_ranks(launch);
+    }
+}
+
 static void supervise(Launch *launch) {
-    for (bool is_open = true; launch->has_children || is_open;) {
-        struct pollfd events[2 + MOST_LAUNCHED_RANKS] = {{launch->signals, POLLIN},
-                                                         {launch->listener, POLLIN}};
-        int64_t count = launch->tied_count;
-        for (int64_t i = 0; i < count; i++)
-            events[2 + i] = (struct pollfd){launch->tethers[i].socket, POLLIN};
-        poll(events, (nfds_t)(2 + count), launch->has_children ? 1000 : 0);
-        is_open = false;
-        for (int64_t i = 0; i < count; i++)
-            if (events[2 + i].revents) {
-                hear_rank(launch, i);
-                is_open = true;
-            }
-        if (events[1].revents && launch->listener >= 0 && count < launch->ranks)
-            launch->tied_count += tether_accept(launch->listener, &launch->tethers[count]);
+    for (int heard = 1; launch->has_children || heard > 0;) {
+        struct pollfd events[] = {
+            {launch->signals, POLLIN}, {launch->listener, POLLIN}, {launch->news, POLLIN}};
+        struct epoll_event news[MOST_LAUNCHED_RANKS];
+        poll(events, TH_COUNT(events), launch->has_children ? 1000 : 0);
+        heard = epoll_wait(launch->news, news, MOST_LAUNCHED_RANKS, 0);
+        for (int i = 0; i < heard; i++)
+            hear_rank(launch, (int64_t)news[i].data.u64);
+        if (events[1].revents && launch->listener >= 0 && launch->tied_count < launch->ranks)
+            tie_rank(launch);
         if (events[0].revents)
             take_signal(launch);
         if (clock_seconds() >= launch->deadline && !end_stragglers(launch))
@@ -227,5 +236,7 @@ ThStatus launch_ranks(Host *host, int64_t ranks, char **words, ThError *error) {
     host->services.rank_count = ranks; /* this process is none of them, and joins no team */
     TH_TRY(catch_signals(&launch, error));
     TH_TRY(tether_listen(&launch.listener, error));
+    if ((launch.news = epoll_create1(EPOLL_CLOEXEC)) < 0)
+        return th_fail(error, "cannot watch the ranks: %s", strerror(errno));
     return spawn_and_supervise(&launch, host, words);
 }

@@ -86,7 +86,10 @@ PAGES = {
     "speech-data": Page(data("speech", "data/train")),
     "training": Page("cp examples/dit.json run.json"),
     "transcribing": Page(added={"train": MEAN}),
-    "video-vae": Page("echo 'JSON_BLOCK' >vae.json", replaced={"bird.mp4": "bird.mp4 " + FRAMES}),
+    "video-vae": Page(
+        "echo 'JSON_BLOCK' >vae.json",
+        replaced={"bird.mp4": "bird.mp4 " + FRAMES, "=encoder": "=decoder"},
+    ),
     "videomae": Page(replaced={"CLIPS": "my-clips"}),
     "weights": Page(
         "trainhost --config examples/zipformer.json --output runs/demo "

@@ -40,6 +40,7 @@ static const Case cases[] = {
     {"worked reflection", .inputs = {THREE}, .record = reflected, .expected = VALUES(2, 8, 4, 8, 2, 8)},
     {"worked ignored label", .inputs = {GIVEN(DIMS(2, 2), 1), LIST_OF(TH_I64, 1, -100)}, .record = ignoring, .expected = VALUES(0.6931472, 0)},
 
+    {"transposed convolution, plain", TH_OP_CONVOLUTION_INPUT_GRAD, {X(2, 5, 3), X(3, 4, 2)}, {.shape = DIMS(2, 6, 4)}},
     {"transposed convolution", .inputs = {X(2, 4, 3, 6), X(6, 2, 2, 3), X(4)}, .record = transposed_awkwardly},
     {"transposed convolution, depthwise", .inputs = {X(2, 4, 3, 2), X(2, 1, 2, 3), X(2)}, .record = transposed_awkwardly},
     {"max pooling", .inputs = {X(2, 6, 5, 3)}, .record = max_pool},
