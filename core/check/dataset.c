@@ -176,7 +176,7 @@ static ThStatus test_restart(void *subject, ThError *finding) {
 static void *read_along(void *subject) {
     Readings *readings = subject;
     for (long turn;
-         !readings->has_failed && (turn = readings->next++) < MOST_ROUNDS * MOST_READINGS;) {
+         !readings->has_failed && (turn = readings->next++) < (long)MOST_ROUNDS * MOST_READINGS;) {
         ThError error = {"it failed without giving a reason"};
         if (turn >= FEWEST_ROUNDS * readings->count && clock_seconds() > readings->until)
             break;

@@ -56,7 +56,7 @@ ThStatus command_find(int count, char *const *words, const Command **command, in
     if (words[0][0] == '-')
         return TH_OK;
     for (int64_t i = 0; i < TH_COUNT(listed) + TH_COUNT(unlisted); i++) {
-        *command = command_at(i) ? command_at(i) : unlisted[i - TH_COUNT(listed)];
+        *command = i < TH_COUNT(listed) ? listed[i] : unlisted[i - TH_COUNT(listed)];
         *word_count = strchr((*command)->name, ' ') ? 2 : 1;
         if (!strcmp((*command)->name, *word_count == 2 ? both.text : words[0]))
             return TH_OK;

@@ -219,7 +219,7 @@ static bool write_report(const Check *check, json_t *report) {
         failed |= file->cause && !list_cause(report, "bad_files", file->cause, "");
     }
     json_t *counts = json_pack(
-        "{s:I, s:I, s:I}", "files", (json_int_t)(check->files.count + check->unopened), "samples",
+        "{s:I, s:I, s:I}", "files", (json_int_t)check->files.count + check->unopened, "samples",
         (json_int_t)check->source->order.dataset_count, "bad_samples", (json_int_t)bad_samples);
     failed |= json_object_update(report, counts) != 0;
     json_decref(counts);

@@ -107,9 +107,10 @@ static void sign_node(Graph *graph, const Node *node) {
         count = append_shape(words, count + TH_COUNT(of_op), &a->shape);
     }
     if (th_op_is_convolution(node->code) || node->code == TH_OP_CUSTOM) {
-        words[count + sizeof a->window / sizeof *words] = 0;
+        int64_t length = th_ceil_div(sizeof a->window, sizeof *words);
+        words[count + length - 1] = 0; /* which the window fills only in part */
         memcpy(&words[count], &a->window, sizeof a->window);
-        count += th_ceil_div(sizeof a->window, sizeof *words);
+        count += length;
     }
     for (int64_t i = 0; i < TH_MAX_OUTPUTS; i++) {
         if (!th_present(node->outputs[i]))

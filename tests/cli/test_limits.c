@@ -21,7 +21,7 @@ static char *repeated(const char *part, int64_t count) {
     size_t length = strlen(part);
     char *text = POOL_NEW(scratch_pool(), char, (int64_t)length *count + 1);
     for (int64_t i = 0; i < count; i++)
-        memcpy(text + (size_t)i * length, part, length);
+        memcpy(text + (size_t)i * length, part, length + 1);
     return text;
 }
 
@@ -253,7 +253,7 @@ static void of_recordings(void **state) {
     write_text("long.csv", JOINED("time,Cz\n0,%s\n", repeated("1", MIB)));
     trainhost_refuses("line 2 is longer than the limit", "inspect long.csv --plugin eeg");
     write_text("wide.edf", JOINED("%-168s01.01.2000.00.00%-52d%-8d%-8d%-4d%s", "0", 256 * 4098, 1,
-                                  1, 4097, repeated(" ", 256 * 4097)));
+                                  1, 4097, repeated(" ", 256L * 4097)));
     trainhost_refuses("more than the limit of 4096", "inspect wide.edf");
 }
 

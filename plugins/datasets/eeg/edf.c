@@ -227,6 +227,7 @@ static ThStatus split_at_pauses(Edf *edf, const Channel *clock, ThError *error) 
     Recording *recording = edf->recording;
     int64_t most_samples = 1;
     for (int64_t i = 0; i < recording->channel_count; i++)
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): no clock does not mean no channels
         if (recording->channels[i].is_signal)
             most_samples = th_max_int(most_samples, recording->channels[i].per_record);
     double slack = fmax(recording->record_seconds / (double)most_samples / 2, ONSET_ROUNDING),

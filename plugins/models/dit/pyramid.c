@@ -31,9 +31,9 @@ double stage_time(const Stage *stage, double progress) {
 }
 
 ThTensor shrink(ThTensor frames, int64_t times) {
-    int64_t side = (int64_t)1 << times;
-    if (times == 0)
+    if (times <= 0)
         return frames;
+    int64_t side = (int64_t)1 << times;
     ThShape window = th_rank(frames) == 4 ? TH_SHAPE(side, side) : TH_SHAPE(1, side, side);
     return th_avg_pool(frames, window, (ThPooling){0});
 }

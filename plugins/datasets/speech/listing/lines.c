@@ -73,8 +73,8 @@ char *line_take_word(char **text) {
 }
 
 bool seconds_parse(const char *text, double *seconds) {
-    char spelling[64] = "", *end;
-    strncat(spelling, text, sizeof spelling - 1);
+    char spelling[64], *end;
+    snprintf(spelling, sizeof spelling, "%s", text);
     spelling[strcspn(spelling, ",")] = strchr(spelling, ',') ? '.' : '\0';
     *seconds = strtod(spelling, &end);
     return end > spelling && !*end && fabs(*seconds) <= MOST_SECONDS;
