@@ -127,11 +127,13 @@ static ThStatus run(Host *host, const Arguments *arguments, ThError *error) {
     Team team = TEAM_OF_ONE; /* rank 0 of a job that is never started */
     TH_TRY(argument_number(arguments, "--ranks", 1, 1 << 20, &team.size, error));
     host->services.rank_count = team.size;
+    const char *batch = argument(arguments, "--batch");
+    if (batch) /* as in `predict`, it stands in the dataset's place */
+        json_object_del(host->config.root, "dataset");
     TH_TRY(find_data(host, &has_data, error));
     Trainer trainer;
     bool as_json = argument(arguments, "--json") != NULL;
     ThStatus status = trainer_open_model(&trainer, host, &team, has_data, error);
-    const char *batch = argument(arguments, "--batch");
     if (status == TH_OK && !model_has_loss(&trainer.model))
         status = plan_frozen(&trainer, batch, as_json, error);
     else if (status == TH_OK)

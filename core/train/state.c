@@ -135,6 +135,13 @@ static ThStatus load_store(const Store *store, const Manifest *manifest, const c
     return status;
 }
 
+/* 0 if it is absent. Sets `is_odd` for one that no run reaches, and that counting on would wrap. */
+static int64_t count_in(const json_t *object, const char *key, bool *is_odd) {
+    json_int_t count = json_integer_value(json_object_get(object, key));
+    *is_odd |= count < 0 || count > (json_int_t)1 << 53;
+    return count;
+}
+
 static ThStatus load_optimizer(Optimizer *optimizer, const Manifest *manifest, ThError *error) {
     const json_t *saved = json_object_get(manifest->root, "optimizer");
     const Store *model = &optimizer->model->store;
@@ -144,13 +151,16 @@ static ThStatus load_optimizer(Optimizer *optimizer, const Manifest *manifest, T
         message(TH_WARNING,
                 "of the optimizer's state, %lld tensors start afresh and %lld are no longer used",
                 (long long)fresh, (long long)dropped);
-    optimizer->updates = json_integer_value(json_object_get(saved, "updates"));
+    bool is_odd = false;
+    optimizer->updates = count_in(saved, "updates", &is_odd);
     for (int64_t i = 0; i < model->variables.count; i++) {
         Variable *variable = model->variables.items[i];
-        variable->updates = json_integer_value(
-            json_object_get(json_object_get(saved, "parameter_updates"), variable->name));
+        variable->updates =
+            count_in(json_object_get(saved, "parameter_updates"), variable->name, &is_odd);
     }
-    return TH_OK;
+    return is_odd ? th_refuse(error, "%s: the optimizer's counts are out of range",
+                              manifest->folder.text)
+                  : TH_OK;
 }
 
 static ThStatus load_position(Trainer *trainer, const Manifest *manifest, ThError *error) {
@@ -158,15 +168,16 @@ static ThStatus load_position(Trainer *trainer, const Manifest *manifest, ThErro
     const json_t *root = manifest->root, *best = json_object_get(root, "best");
     const json_t *scaler = json_object_get(root, "scaler");
     json_int_t samples = json_integer_value(json_object_get(root, "samples"));
-    *at = (Position){json_integer_value(json_object_get(root, "micro_batch")),
-                     json_integer_value(json_object_get(root, "skipped_in_a_row")),
+    bool is_odd = false;
+    *at = (Position){count_in(root, "micro_batch", &is_odd),
+                     count_in(root, "skipped_in_a_row", &is_odd),
                      json_number_value(json_object_get(root, "elapsed")),
                      scaler ? json_number_value(json_object_get(scaler, "scale"))
                             : trainer->settings.loss_scale,
-                     json_integer_value(json_object_get(scaler, "steps")),
+                     count_in(scaler, "steps", &is_odd),
                      {json_integer_value(json_object_get(best, "step")),
                       json_number_value(json_object_get(best, "value"))}};
-    if (at->micro_batch < manifest->step || !best)
+    if (is_odd || at->micro_batch < manifest->step || !best)
         return th_refuse(error, "%s: the run's position cannot be read", manifest->folder.text);
     trainer->progress.steps_done = manifest->step;
     if (samples != trainer->source.order.sample_count)

@@ -113,6 +113,8 @@ static void the_default_is_a_port_of_localhost(void **state) {
 
 /* Rank 1 shares the first machine, and so gives rank 0 an address that rank 2 cannot use. */
 static void a_machine_may_know_its_own_name_as_loopback(void **state) {
+    if (process_wait(program_start("unshare --mount true")).status != 0) /* as in a chroot */
+        skip();
     Machine machines[] = {machine_new(), machine_new()};
     machines_connect(machines);
     write_text("hosts-0", "127.0.1.1 first\n");
