@@ -1,5 +1,6 @@
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(libarchive REQUIRED IMPORTED_TARGET libarchive)
+find_package(Iconv REQUIRED) # a part of glibc, but conda puts its own first
 
 # All but main() is a library, so that tests can drive its parts.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
@@ -26,7 +27,7 @@ set_source_files_properties(ranks/combine.c PROPERTIES COMPILE_OPTIONS -ftree-ve
 target_include_directories(trainhost_core PUBLIC .)
 target_compile_definitions(trainhost_core PUBLIC TRAINHOST_VERSION="${PROJECT_VERSION}")
 target_link_libraries(trainhost_core PUBLIC
-  Trainhost::sdk PkgConfig::jansson PkgConfig::xxhash PkgConfig::libarchive
+  Trainhost::sdk PkgConfig::jansson PkgConfig::xxhash PkgConfig::libarchive Iconv::Iconv
   Threads::Threads ${CMAKE_DL_LIBS})
 
 add_executable(trainhost cli/main.c)
