@@ -23,6 +23,8 @@ add_compile_definitions(_GNU_SOURCE)
 set(warnings -Wall -Wextra -Wshadow -Wvla -Wno-missing-field-initializers)
 if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
   list(APPEND warnings -Wno-format-truncation) # messages are cut on purpose
+else()
+  list(APPEND warnings -Wno-pass-failed) # a request to unroll is only a hint
 endif()
 if(TRAINHOST_WERROR)
   list(APPEND warnings -Werror)
