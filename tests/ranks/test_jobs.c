@@ -163,6 +163,7 @@ static void training_goes_on_when_one_rank_cannot_write(void **state) {
 }
 
 static void bad_input_is_refused_once(void **state) {
+    require_plugin("mpi"); /* without it, --ranks has a line of its own to say */
     trainhost_refuses("model.widht", RUN " --ranks 3 --set model.widht=1");
     trainhost_refuses("parallel.timeout", RUN " --ranks 3 --set parallel.timeout=-1");
     trainhost_refuses("--ranks takes", RUN " --ranks 0");

@@ -179,9 +179,11 @@ static inline ThStatus th_set_fact_number(const ThHost *host, const char *name, 
     return host->set_fact(host, name, text, error);
 }
 
+/* Facts may come from a file of weights, so one that an int64_t could not hold counts as absent. */
 static inline double th_fact_number(const ThHost *host, const char *name, double fallback) {
     const char *text = host->fact(host, name);
-    return text ? strtod(text, NULL) : fallback;
+    double number = text ? strtod(text, NULL) : TH_UNSET;
+    return fabs(number) <= 0x1p53 ? number : fallback;
 }
 
 /* Reads a fact "field.<name>", as an array without data. Its dtype is 0 if there is none. */
