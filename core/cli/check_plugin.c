@@ -2,20 +2,6 @@
 #include "cli/command.h"
 #include "ranks/tether.h"
 
-/* NULL without memory. */
-static char **command_line(Host *host, const Arguments *arguments) {
-    char **words = POOL_NEW(&host->pool, char *, 2 * arguments->flags.count + 3), **next = words;
-    if (!words)
-        return NULL;
-    *next++ = (char *)arguments->command->name;
-    *next++ = (char *)arguments->inputs.items[0];
-    for (int64_t i = 0; i < arguments->flags.count; i++) {
-        *next++ = (char *)arguments->flags.items[i].flag->name;
-        *next++ = (char *)arguments->flags.items[i].value;
-    }
-    return words;
-}
-
 static ThStatus run(Host *host, const Arguments *arguments, ThError *error) {
     if (arguments->inputs.count != 1)
         return th_refuse(error, "check-plugin needs one plugin, as in `trainhost check-plugin "
@@ -25,9 +11,7 @@ static ThStatus run(Host *host, const Arguments *arguments, ThError *error) {
     TH_TRY(command_configure(host, arguments, error));
     if (tether_is_tied())
         return check_communicator_as_rank(host, error);
-    char **command = command_line(host, arguments);
-    return command ? check_plugin(host, host->registry.plugins.items[0], command, error)
-                   : th_out_of_memory(error);
+    return check_plugin(host, host->registry.plugins.items[0], arguments->words, error);
 }
 
 const Command check_plugin_command = {

@@ -1,5 +1,7 @@
 #include "cli/command.h"
 
+#include <sys/stat.h>
+
 #include "model/weights.h"
 #include "plugins/pretrained.h"
 #include "support/names.h"
@@ -157,4 +159,12 @@ void command_print_help(const Command *command) {
                path_format("%s %s", flag->name, flag->value ? flag->value : "").text, flag->help,
                flag_remark(flag));
     printf("\nExample:\n  trainhost %s\n", command->example);
+}
+
+ThStatus out_spares_input(const char *out, const char *input, ThError *error) {
+    struct stat first, second;
+    if (out && input && stat(out, &first) == 0 && stat(input, &second) == 0 &&
+        first.st_dev == second.st_dev && first.st_ino == second.st_ino)
+        return th_refuse(error, "--out would replace the input %s; choose another name", out);
+    return TH_OK;
 }

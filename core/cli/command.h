@@ -19,6 +19,7 @@ typedef struct Given {
 
 typedef struct Arguments {
     const struct Command *command;
+    char **words; /* as typed after the program's name, to start further ranks with */
     LIST(Given) flags;
     LIST(const char *) inputs;
     bool wants_help;
@@ -57,6 +58,9 @@ ThStatus argument_number(const Arguments *arguments, const char *flag, int64_t l
 
 /* Applies --threads, --set and --plugin to the host's config, and checks its top level. */
 ThStatus command_configure(Host *host, const Arguments *arguments, ThError *error);
+
+/* Refuses an --out that leads to that input's file. Either may be NULL. */
+ThStatus out_spares_input(const char *out, const char *input, ThError *error);
 
 /* clang-format off */
 #define WEIGHTS_FLAGS \

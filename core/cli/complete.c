@@ -1,4 +1,6 @@
 /* What a shell can put in the place of the last word. Where nothing is printed, it offers files. */
+#include <trainhost/text.h>
+
 #include "cli/commands.h"
 #include "cli/sections.h"
 #include "config/options.h"
@@ -10,7 +12,7 @@ typedef struct Line {
 } Line;
 
 static void offer(const Line *line, const char *word) {
-    if (!strncmp(word, line->typed, strlen(line->typed)))
+    if (th_starts_with(word, line->typed))
         puts(word);
 }
 

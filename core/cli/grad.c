@@ -105,9 +105,9 @@ static ThStatus compute(GradientJob *job, Host *host, const Arguments *arguments
     TH_TRY(settings_read(host, &settings, error));
     if (weights)
         TH_TRY(start_from(weights, &settings, error));
-    if (paths_are_one(out, batch) || paths_are_one(out, expect) ||
-        paths_are_one(out, settings.init))
-        return th_refuse(error, "--out would replace the input %s; choose another name", out);
+    TH_TRY(out_spares_input(out, batch, error));
+    TH_TRY(out_spares_input(out, expect, error));
+    TH_TRY(out_spares_input(out, settings.init, error));
     if (out)
         TH_TRY(folder_check_writable(path_folder(out).text, error));
     TH_TRY(tensor_file_read_all(batch, &job->batch.handle, error));

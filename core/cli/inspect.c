@@ -77,8 +77,7 @@ static ThStatus inspect(Inspection *inspection, Host *host, const char *out, ThE
     Instance *dataset = &inspection->dataset;
     if (!path_exists(path))
         return th_refuse(error, "%s does not exist", path);
-    if (paths_are_one(out, path))
-        return th_refuse(error, "--out would replace the input %s; choose another name", out);
+    TH_TRY(out_spares_input(out, path, error));
     if (out)
         TH_TRY(tensor_file_check_ending(out, error));
     TH_TRY(configure_dataset(host, path, dataset, error));

@@ -20,14 +20,14 @@ static void print_overview(FILE *stream) {
 
 /* With --ranks, this process only starts the others, unless it is one of them. */
 static ThStatus run_or_launch(const Command *command, Host *host, const Arguments *arguments,
-                              char **words, ThError *error) {
+                              ThError *error) {
     int64_t ranks = 0;
     if (command->uses_ranks && !tether_is_tied())
         TH_TRY(argument_number(arguments, "--ranks", 1, MOST_LAUNCHED_RANKS, &ranks, error));
     bool launches = false;
     if (ranks)
         TH_TRY(launcher_is_needed(ranks, &launches, error));
-    return launches ? launch_ranks(host, ranks, words, error)
+    return launches ? launch_ranks(host, ranks, arguments->words, error)
                     : command->run(host, arguments, error);
 }
 
@@ -37,6 +37,7 @@ static ThStatus run_command(const Command *command, int count, char **words, int
     Arguments arguments;
     static Host host; /* a logger that never returned may still use it */
     ThStatus status = arguments_parse(&arguments, command, count - named, words + named, error);
+    arguments.words = words;
     if (status == TH_OK && arguments.wants_help) {
         command_print_help(command);
     } else if (status == TH_OK) {
@@ -44,7 +45,7 @@ static ThStatus run_command(const Command *command, int count, char **words, int
         if (status == TH_OK && !command->configures_itself)
             status = command_configure(&host, &arguments, error);
         if (status == TH_OK)
-            status = run_or_launch(command, &host, &arguments, words, error);
+            status = run_or_launch(command, &host, &arguments, error);
     }
     if (status != TH_OK && command->uses_ranks)
         status = team_share_failure(&host, status, error);

@@ -21,7 +21,5 @@ bool path_has_ending(const char *path, const char *ending);
 bool path_exists(const char *path);
 bool path_is_folder(const char *path);
 bool path_is_link(const char *path);
-/* Whether both lead to one file that exists. NULL leads to none. */
-bool paths_are_one(const char *a, const char *b);
 
 #endif

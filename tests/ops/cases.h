@@ -50,6 +50,7 @@ typedef struct Input {
 #define VIEW(how, ...) {TH_F32, DIMS(__VA_ARGS__), .layout = (how)}
 #define BETWEEN(type, from, to, ...) {(type), DIMS(__VA_ARGS__), .low = (from), .high = (to)}
 #define LIST_OF(type, ...) {(type), DIMS(TH_COUNT(((double[]){__VA_ARGS__}))), VALUES(__VA_ARGS__)}
+#define GIVEN(shape, ...) {TH_F32, shape, VALUES(__VA_ARGS__)}
 #define SEGMENTS(...) LIST_OF(TH_I32, __VA_ARGS__)
 /* clang-format on */
 

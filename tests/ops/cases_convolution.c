@@ -4,7 +4,6 @@
 /* clang-format off */
 #define CONVOLUTION(name, x, weight, bias, ...) {"convolution " name, TH_OP_CONVOLUTION, {x, weight, bias}, {.window = {__VA_ARGS__}}}
 #define PADDING(...) .before = {__VA_ARGS__}, .after = {__VA_ARGS__}
-#define GIVEN(shape, ...) {TH_F32, shape, VALUES(__VA_ARGS__)}
 #define ONE_TO_FIVE GIVEN(DIMS(1, 5, 1), 1, 2, 3, 4, 5)
 #define DIGITS GIVEN(DIMS(1, 1, 2), 10, 1)
 #define WORKED(name, x, weight, bias, values, ...) {"worked convolution " name, TH_OP_CONVOLUTION, {x, weight, bias}, {.window = {__VA_ARGS__}}, .expected = values}

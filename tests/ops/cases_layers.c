@@ -26,7 +26,6 @@ LAYER(aligned, th_interpolate(in[0], TH_SHAPE(5), TH_LINEAR_ALIGNED))
 LAYER(reflected, th_pad_edges(in[0], 1, 2, 1, TH_REFLECT))
 LAYER(ignoring, th_cross_entropy_except(in[0], in[1], -100))
 
-#define GIVEN(shape, ...) {TH_F32, shape, VALUES(__VA_ARGS__)}
 #define THREE GIVEN(DIMS(1, 3, 1), 4, 8, 2)
 
 static const Case cases[] = {

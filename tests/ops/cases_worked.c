@@ -2,7 +2,6 @@
 #include "cases.h"
 
 /* clang-format off */
-#define GIVEN(shape, ...) {TH_F32, shape, VALUES(__VA_ARGS__)}
 #define ONE_TO_SIX GIVEN(DIMS(2, 3), 1, 2, 3, 4, 5, 6)
 #define LN_3 1.0986122886681098
 /* With the query 1, the two keys weigh 1 to 3. */
