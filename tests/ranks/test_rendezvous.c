@@ -111,6 +111,22 @@ static void the_default_is_a_port_of_localhost(void **state) {
     assert_int_equal(process_wait(first).status, 0);
 }
 
+/* Its call to rank 0 takes the machine's only free port. */
+static void a_rank_that_cannot_listen_says_so(void **state) {
+    Machine machine = machine_new();
+    const char *narrow = "sh -c 'echo 40000 40000 > /proc/sys/net/ipv4/ip_local_port_range'";
+    if (process_wait(program_start("%s %s", machine.enter, narrow)).status != 0)
+        skip();
+    Process ranks[2];
+    for (int rank = 0; rank < 2; rank++)
+        ranks[rank] = program_start("%s env RANK=%d WORLD_SIZE=2 MASTER_ADDR=127.0.0.1 " DRILL
+                                    " seats timeout=30",
+                                    machine.enter, rank);
+    assert_one_line(process_wait(ranks[1]), 1, "rank 1 cannot listen");
+    kill(ranks[0].id, SIGKILL);
+    process_wait(ranks[0]);
+}
+
 /* Rank 1 shares the first machine, and so gives rank 0 an address that rank 2 cannot use. */
 static void a_machine_may_know_its_own_name_as_loopback(void **state) {
     if (process_wait(program_start("unshare --mount true")).status != 0) /* as in a chroot */
@@ -137,6 +153,7 @@ int main(void) {
         SCRATCH_TEST(without_a_launcher_the_others_name_a_killed_rank),
         SCRATCH_TEST(without_a_launcher_the_others_end_a_stopped_rank),
         SCRATCH_TEST(the_default_is_a_port_of_localhost),
+        SCRATCH_TEST(a_rank_that_cannot_listen_says_so),
         SCRATCH_TEST(a_machine_may_know_its_own_name_as_loopback),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

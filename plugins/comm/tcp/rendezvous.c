@@ -160,11 +160,17 @@ static int dial(const Rendezvous *r, int64_t peer, const char **reason) {
     return -1;
 }
 
-/* False if the line went dead. */
-static bool introduce(Rendezvous *r, int socket, int64_t channel, Answer *answer) {
+/* On the address from which its first call went out. */
+static ThStatus listen_beside(Rendezvous *r, int socket, ThError *error) {
     if (r->listener < 0 &&
         (r->listener = listen_at(r->meeting, address_at_port(socket_own_address(socket), 0))) < 0)
-        return false;
+        return th_fail(error, "rank %lld cannot listen for the other ranks: %s",
+                       (long long)r->host->rank, strerror(errno));
+    return TH_OK;
+}
+
+/* False if the line went dead. */
+static bool introduce(const Rendezvous *r, int socket, int64_t channel, Answer *answer) {
     Address own = socket_own_address(r->listener);
     Hello hello = {GREETING, r->meeting->run, r->host->rank, channel, address_port(&own)};
     return socket_move_all(socket, true, &hello, sizeof hello, r->deadline) &&
@@ -176,9 +182,14 @@ static ThStatus call(Rendezvous *r, int64_t peer, int64_t channel, ThError *erro
     long long own = r->host->rank, port = r->meeting->port;
     int *socket = &r->sockets[peer * TH_CHANNELS + channel];
     Answer answer = {0};
-    while ((*socket = dial(r, peer, &reason)) < 0 || !introduce(r, *socket, channel, &answer)) {
-        reason = *socket < 0 ? reason : strerror(errno);
-        socket_close(socket);
+    for (;;) {
+        if ((*socket = dial(r, peer, &reason)) >= 0) {
+            TH_TRY(listen_beside(r, *socket, error));
+            if (introduce(r, *socket, channel, &answer))
+                break;
+            reason = strerror(errno);
+            socket_close(socket);
+        }
         poll(NULL, 0, MILLISECONDS_BETWEEN_CALLS);
         if (seconds_now() >= r->deadline)
             return th_fail(
