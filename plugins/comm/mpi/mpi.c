@@ -4,7 +4,7 @@
 
 typedef struct Mpi {
     const ThHost *host;
-    bool is_initialised;
+    bool is_initialised, allows_threads;
     MPI_Request *requests; /* for each peer and channel, a receive and a send */
     int64_t request_count;
 } Mpi;
@@ -35,9 +35,10 @@ static ThStatus meet(void *self, const ThMeeting *meeting, ThError *error) {
     (void)meeting;
     Mpi *mpi = self;
     int granted, rank, size;
-    if (MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &granted) != MPI_SUCCESS)
+    if (MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &granted) != MPI_SUCCESS)
         return th_fail(error, "MPI cannot start");
     mpi->is_initialised = true;
+    mpi->allows_threads = granted == MPI_THREAD_MULTIPLE;
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
@@ -72,9 +73,11 @@ static ThStatus transfer(void *self, ThTransfer *message, ThError *error) {
     return TH_OK;
 }
 
+/* The watchdog's thread calls this. Where MPI forbids that, the rank's exit ends the job. */
 static void abandon(void *self, int32_t exit_status) {
-    (void)self;
-    MPI_Abort(MPI_COMM_WORLD, exit_status);
+    const Mpi *mpi = self;
+    if (mpi->allows_threads)
+        MPI_Abort(MPI_COMM_WORLD, exit_status);
 }
 
 static void stop(void *self) {
