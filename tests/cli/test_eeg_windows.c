@@ -143,6 +143,14 @@ static void later_data_is_brought_to_the_form_of_the_training_data(void **state)
 
 /* ---- Rates ---- */
 
+static void a_rate_too_far_off_is_named_with_its_remedy(void **state) {
+    write_edf("d/a.edf", (EdfFile){{{"Cz", 1}}, 5});
+    expect_refusal("'path': 'd', 'rate': 2000", "off the rate of 2000 Hz; change `rate`");
+    write_edf("d/b.edf", (EdfFile){{{"Cz", 2000}}, 1});
+    assert_int_equal(open_eeg("'path': 'd', 'rate': 2000, 'length': 2000"), 1);
+    assert_contains(eeg.warnings, "a.edf has \"Cz\" at 1 Hz");
+}
+
 static double wave(double hertz, double seconds) {
     return 50 * sin(2 * TH_PI * hertz * seconds + 1);
 }
@@ -370,6 +378,7 @@ int main(void) {
         EEG_TEST(unnamed_channels_go_by_number_or_by_given_names),
         EEG_TEST(headsets_are_repeated_or_cut_to_size),
         EEG_TEST(later_data_is_brought_to_the_form_of_the_training_data),
+        EEG_TEST(a_rate_too_far_off_is_named_with_its_remedy),
         EEG_TEST(resampling_keeps_the_pass_band_and_removes_aliases),
         EEG_TEST(resampling_does_not_ring_at_the_ends),
         EEG_TEST(channels_of_different_rates_stay_in_step),

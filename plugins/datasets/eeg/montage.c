@@ -69,13 +69,20 @@ ThStatus montage_apply(const Settings *settings, const Recording *recording, Sig
         TH_TRY(pick_by_name(settings, signals, error));
     else
         pick_all_eeg(signals);
-    for (int64_t row = 0; signals->rate > 0 && row < rows; row++) {
+    return TH_OK;
+}
+
+ThStatus montage_check_rates(const Signals *signals, ThError *error) {
+    const Recording *recording = signals->recording;
+    for (int64_t row = 0; signals->rate > 0 && row < signals->row_count; row++) {
         if (signals->picks[row] == ABSENT)
             continue;
         const Channel *channel = &recording->channels[signals->picks[row]];
         double rate = recording_rate(recording, channel);
         if (fmax(rate / signals->rate, signals->rate / rate) > MOST_RATIO)
-            return th_refuse(error, "%s has \"%s\" at %g Hz, over %d times off the rate of %g Hz",
+            return th_refuse(error,
+                             "%s has \"%s\" at %g Hz, over %d times off the rate of %g Hz; change "
+                             "`rate` or `channels`",
                              recording->name, channel->label, rate, MOST_RATIO, signals->rate);
     }
     return TH_OK;

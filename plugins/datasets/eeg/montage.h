@@ -19,5 +19,7 @@ void montage_free(Montage *montage);
 /* Chooses the rows. TH_BAD_INPUT if the recording lacks some; free `picks` even then. */
 ThStatus montage_apply(const Settings *settings, const Recording *recording, Signals *signals,
                        ThError *error);
+/* TH_BAD_INPUT if a chosen row is too far from the common rate to be resampled. */
+ThStatus montage_check_rates(const Signals *signals, ThError *error);
 
 #endif

@@ -57,6 +57,8 @@ ThStatus windows_make(Windows *windows, const Settings *settings, Corpus *corpus
             return th_refuse(error, "%s; change `channels`, or set missing_channels",
                              error->message);
         if (status == TH_OK)
+            status = montage_check_rates(signals, error);
+        if (status == TH_OK)
             status = add_runs(windows, i, error);
         if (status == TH_FAILED)
             return status;
