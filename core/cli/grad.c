@@ -80,19 +80,20 @@ static ThStatus collect_results(GradientJob *job, ThError *error) {
 }
 
 /* Adapters take the place of lora.init, and any other weights that of train.init. */
-static ThStatus start_from(const char *weights, TrainSettings *settings, ThError *error) {
+static ThStatus start_from(const char *weights, Host *host, TrainSettings *settings,
+                           ThError *error) {
     TensorFile file = {0};
-    ThStatus status = lora_is_on(&settings->lora)
-                          ? weights_open(&file, weights, NULL, settings->init_key, error)
-                          : TH_OK;
-    if (has_adapters(&file)) {
+    ThStatus status = weights_open(&file, weights, NULL, settings->init_key, error);
+    if (status == TH_OK)
+        status = weights_read_facts(&file, host, error);
+    if (lora_is_on(&settings->lora) && has_adapters(&file)) {
         settings->lora.init = weights;
     } else {
         settings->init = settings->lora.base = weights;
         settings->init_option = "--weights";
     }
     tensor_file_close(&file);
-    return status;
+    return th_within("--weights", status, error);
 }
 
 static ThStatus compute(GradientJob *job, Host *host, const Arguments *arguments, ThError *error) {
@@ -104,7 +105,7 @@ static ThStatus compute(GradientJob *job, Host *host, const Arguments *arguments
     TH_TRY(settings_join_team(host, &job->team, error));
     TH_TRY(settings_read(host, &settings, error));
     if (weights)
-        TH_TRY(start_from(weights, &settings, error));
+        TH_TRY(start_from(weights, host, &settings, error));
     TH_TRY(out_spares_input(out, batch, error));
     TH_TRY(out_spares_input(out, expect, error));
     TH_TRY(out_spares_input(out, settings.init, error));

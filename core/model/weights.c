@@ -33,11 +33,15 @@ static ThStatus read_facts_of_base(Host *host, ThError *error) {
     return th_within("the base", status, error);
 }
 
-ThStatus weights_read_setup(const TensorFile *file, Host *host, ThError *error) {
-    TH_TRY(lora_adopt(file, host, error));
+ThStatus weights_read_facts(const TensorFile *file, Host *host, ThError *error) {
     return has_adapters(file) && !json_object_get(file->metadata, FACTS_KEY)
                ? read_facts_of_base(host, error)
                : read_facts(file, host, error);
+}
+
+ThStatus weights_read_setup(const TensorFile *file, Host *host, ThError *error) {
+    TH_TRY(lora_adopt(file, host, error));
+    return weights_read_facts(file, host, error);
 }
 
 ThStatus weights_read_model(const TensorFile *file, Host *host, ThError *error) {

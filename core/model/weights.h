@@ -5,8 +5,10 @@
 #include "model/adaptation.h"
 #include "model/model.h"
 
-/* For a command that uses the weights as they are: adds the facts that were stored with them to the
- * host's, and gives the config the section "lora" of their adapters, or none. */
+/* Adds the facts that were stored with the weights to the host's. */
+ThStatus weights_read_facts(const TensorFile *file, Host *host, ThError *error);
+/* For a command that uses the weights as they are: that, and it gives the config the section "lora"
+ * of their adapters, or none. */
 ThStatus weights_read_setup(const TensorFile *file, Host *host, ThError *error);
 
 /* If the config names no model, gives it the one that was stored with the weights, if any. */

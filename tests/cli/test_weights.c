@@ -129,6 +129,15 @@ static void a_value_that_the_type_cannot_hold_is_refused(void **state) {
                       "weights average large.safetensors --out a.pt --dtype float16");
 }
 
+/* Only the dataset told this model its number of classes. */
+static void grad_takes_the_facts_of_its_weights(void **state) {
+    const char *mlp = "--config " TEST_SOURCE_DIR "/examples/mlp.json";
+    trainhost_ok("%s --output run --set train.steps=0", mlp);
+    trainhost_ok("data %s --count 1 --output batches", mlp);
+    trainhost_ok("grad %s --weights run --batch batches/000.safetensors --out g.safetensors", mlp);
+    assert_true(tensor_value(read_tensors("g.safetensors"), "loss", 0) > 0);
+}
+
 static void outputs_are_guarded(void **state) {
     write_run();
     write_text("out.pt", "precious");
@@ -256,6 +265,7 @@ int main(void) {
         SCRATCH_TEST(a_round_trip_through_pt_loses_nothing),
         SCRATCH_TEST(export_changes_only_the_floats),
         SCRATCH_TEST(a_value_that_the_type_cannot_hold_is_refused),
+        SCRATCH_TEST(grad_takes_the_facts_of_its_weights),
         SCRATCH_TEST(outputs_are_guarded),
         SCRATCH_TEST(checkpoints_are_chosen_by_step),
         SCRATCH_TEST(sums_are_in_double_and_of_like_tensors),
