@@ -108,8 +108,19 @@ INLINE Floats load_part(const float *from, int64_t count) {
     return _mm256_maskload_ps(from, (__m256i)first_lanes(count));
 }
 
+/* In pieces, as a masked store is slow on AMD's processors. */
 INLINE void store_part(float *to, Floats x, int64_t count) {
-    _mm256_maskstore_ps(to, (__m256i)first_lanes(count), x);
+    __m128 rest = _mm256_castps256_ps128(x);
+    if (count & 4) {
+        _mm_storeu_ps(to, rest);
+        rest = _mm256_extractf128_ps(x, 1);
+    }
+    if (count & 2) {
+        _mm_storeu_si64(to + (count & 4), (__m128i)rest);
+        rest = _mm_movehl_ps(rest, rest);
+    }
+    if (count & 1)
+        _mm_store_ss(to + (count & 6), rest);
 }
 
 INLINE Floats at_least(Floats x, Floats bound) {
