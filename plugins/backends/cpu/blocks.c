@@ -69,7 +69,7 @@ static void multiply_narrow_block(const Kernels *kernels, const Product *p, int6
 /* ---- On one thread ---- */
 
 static void multiply_wide(const ProductKernels *kernels, const Product *p, Packs *packs) {
-    int64_t column_blocks = th_ceil_div(p->columns, kernels->block_columns);
+    int64_t column_blocks = th_ceil_div(p->columns, BLOCK_COLUMNS);
     Corner at,
         size = {BLOCK_ROWS, part_size(p->columns, column_blocks, kernels->strip), block_depth(p)};
     for (at.column = 0; at.column < p->columns; at.column += size.column)
@@ -133,8 +133,7 @@ void multiply_together(const Cpu *cpu, const Kernels *kernels, const Products *p
         return;
     }
     int64_t threads = is_shared ? cpu->threads : 1, parts = column_parts(products, threads);
-    int64_t column_blocks =
-        th_ceil_div(p->columns, parts * kernels->products->block_columns) * parts;
+    int64_t column_blocks = th_ceil_div(p->columns, parts * BLOCK_COLUMNS) * parts;
     int64_t columns = part_size(p->columns, column_blocks, kernels->products->strip);
     Job job = {cpu, kernels, products, {BLOCK_ROWS, columns, block_depth(p)}};
     job.row_blocks = th_ceil_div(p->rows, job.size.row);

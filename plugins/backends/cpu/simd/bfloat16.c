@@ -112,4 +112,4 @@ static void multiply_packed(const Product *p, float *scratch) {
     multiply_patches(p, (Matrix){scratch, 1, BLOCK_ROWS});
 }
 
-const ProductKernels bfloat16_products = {NULL, STRIP, BLOCK_COLUMNS, pack, multiply_packed};
+const ProductKernels bfloat16_products = {NULL, STRIP, pack, multiply_packed};

@@ -80,7 +80,7 @@ enum { BLOCK_ROWS = 48, BLOCK_COLUMNS = 384, BLOCK_DEPTH = 384 };
 typedef struct ProductKernels {
     /* Packs nothing, so it suits operands that are in the cache. `b` has a column stride of 1. */
     void (*multiply)(const Product *product);
-    int64_t strip, block_columns; /* a block is best a multiple of the one, and within the other */
+    int64_t strip; /* the columns of a block are best a multiple of it */
     /* Lays out a block of `b`, of which either stride is 1, as strips [depth, strip]. */
     void (*pack)(float *packed, Matrix b, int64_t depth, int64_t columns);
     /* For a block whose `b` has such data. Either stride of `a` is 1, and the scratch holds it. */

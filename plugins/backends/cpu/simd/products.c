@@ -185,6 +185,4 @@ static void multiply_packed(const Product *p, float *scratch) {
         multiply_edge(p, rows, p->rows - rows, 0, matrix_from(p->a, rows, 0));
 }
 
-/* Processors with AVX-512 have at least 1 MB of second-level cache, and most others 512 kB. */
-const ProductKernels OWN(products) = {multiply, STRIP, BLOCK_COLUMNS / (LANES == 16 ? 1 : 2), pack,
-                                      multiply_packed};
+const ProductKernels OWN(products) = {multiply, STRIP, pack, multiply_packed};
